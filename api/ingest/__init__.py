@@ -1,0 +1,1 @@
+"""Files and live sources, parsed into the one command that records readings."""

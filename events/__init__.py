@@ -1,0 +1,1 @@
+"""What happened, and its safe keeping. No rules and no numerics live here."""

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: no events, clock, network or database."""

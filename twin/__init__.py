@@ -1,0 +1,1 @@
+"""The rules and state of a dam: where events meet numerics."""
