@@ -30,11 +30,11 @@ _SPELLINGS = {
     r"cm|centimet(er|re)s?": "cm",
     r"um|microns?": "um",
     r"in|inch(es)?": "inch",
-    rf"(m|met(er|re)s?){_WATER}": "m*H2O",
-    rf"cm{_WATER}": "cm*H2O",
-    rf"mm{_WATER}": "mm*H2O",
-    rf"(ft|feet){_WATER}": "ft*H2O",
-    rf"(in|inch(es)?){_WATER}": "inch*H2O",
+    rf"(m|met(er|re)s?){_WATER}": "m*water*g_0",
+    rf"cm{_WATER}": "cm*water*g_0",
+    rf"mm{_WATER}": "mm*water*g_0",
+    rf"(ft|feet){_WATER}": "ft*water*g_0",
+    rf"(in|inch(es)?){_WATER}": "inch*water*g_0",
     r"micro ?strains?|ustrain|u[eε]": "ppm",
     r"strain": "dimensionless",
     r"%|percent": "percent",
@@ -74,7 +74,7 @@ def convert(values: Values, from_unit: str, to_unit: str) -> Values:
                 f"Cannot convert {from_unit[:_LONGEST]!r} to {to_unit[:_LONGEST]!r}: "
                 f"{text[:_LONGEST]!r} is not a known unit. Write it like mm, kPa, L/min or degC."
             )
-    with suppress(TypeError, ValueError, ArithmeticError):
+    with suppress(ArithmeticError, AttributeError, TypeError, ValueError):
         # Root units tell an angle from a percentage, though both have no dimension.
         if len({_registry().get_root_units(unit)[1] for unit in units}) == 1:
             converted: Values = _registry().convert(values, *units)
@@ -139,5 +139,5 @@ def _registry() -> "UnitRegistry[Any]":
 
     try:
         return pint.UnitRegistry(cache_folder=":auto:")
-    except OSError:
+    except Exception:  # An unwritable or damaged cache costs only time.
         return pint.UnitRegistry()
