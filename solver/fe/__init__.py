@@ -1,0 +1,1 @@
+"""The finite-element physics. Values are SI, with temperatures in degrees Celsius."""

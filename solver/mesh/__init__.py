@@ -1,0 +1,1 @@
+"""Meshes: their type, their generators, and the files that users bring."""

@@ -1,0 +1,106 @@
+"""The mesh that every analysis works on.
+
+Axes are x downstream, y along the dam and z elevation, in metres. A plane mesh has the columns
+(x, z) and is one metre thick. A nodal field has one row per node; as a flat vector, component
+`c` of node `n` is unknown `n * dimension + c`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import skfem
+
+from damtwin.solver.mesh.elements import ELEMENTS, Array, Element, Indices, Mask
+
+Faces = Indices
+"""Rows of (cell, number of the face in `Element.faces`)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Cells of one element type with positive volumes, and what is named on them."""
+
+    nodes: Array
+    """(nodes, dimension). Every node belongs to a cell."""
+    cells: Indices
+    """(cells, nodes of the element), in the order of the file."""
+    element: Element
+    zones: tuple[str, ...]
+    zone: Indices
+    """The index into `zones` of each cell."""
+    sections: tuple[str, ...]
+    section: Indices
+    """The index into `sections` of each cell, or -1 for a cell that is in none."""
+    fixed: Mask
+    """(nodes, dimension): the displacements that are held at zero."""
+    boundaries: Mapping[str, Faces] = field(default_factory=dict)
+    """The dam's `upstream`, `downstream`, `crest` and `base` (its underside, also on rock), and
+    the rock's `reservoir_bed` and `tailwater_bed`, as far as they are known."""
+    plane: Literal["stress", "strain"] = "strain"
+    """The idealisation of a plane mesh."""
+    incompatible_modes: bool = False
+    """Whether linear quadrilaterals and bricks get the internal modes that let them bend."""
+
+    @property
+    def dimension(self) -> int:
+        """Return 2 for a plane mesh and 3 for a solid one."""
+        return int(self.nodes.shape[1])
+
+    @property
+    def axes(self) -> list[int]:
+        """Return which of x, y and z the columns of `nodes` are."""
+        return [0, 2] if self.dimension == 2 else [0, 1, 2]
+
+    @property
+    def face_element(self) -> Element:
+        """Return the element that the faces are."""
+        return ELEMENTS[self.element.face]
+
+    @cached_property
+    def surface(self) -> Faces:
+        """Return the faces that belong to one cell only."""
+        return outer_faces(self.cells, self.element)
+
+    def boundary(self, name: str) -> Faces:
+        """Return the faces called `name`; there may be none."""
+        return self.boundaries.get(name, np.empty((0, 2), dtype=np.intp))
+
+    def face_nodes(self, faces: Faces) -> Indices:
+        """Return the nodes of `faces` as cells of `face_element` with outward normals."""
+        return np.asarray(self.cells[faces[:, :1], self.element.faces[faces[:, 1]]])
+
+    def faces_within(self, nodes: Mask) -> Faces:
+        """Return the surface faces whose corners are all marked in `nodes`."""
+        corners = self.face_nodes(self.surface)[:, : self.face_element.corner_count]
+        return np.asarray(self.surface[nodes[corners].all(axis=1)])
+
+
+def outer_faces(cells: Indices, element: Element) -> Faces:
+    """Return the faces that only one of `cells` has."""
+    corners = np.array(element.outline.faces)
+    keys = np.sort(cells[:, corners].reshape(-1, corners.shape[1]), axis=1)
+    order = np.lexsort(keys.T)
+    differs = np.r_[True, np.diff(keys[order], axis=0).any(axis=1), True]
+    single = np.sort(order[differs[:-1] & differs[1:]])
+    return np.column_stack(np.divmod(single, len(corners)))
+
+
+def scikit_basis(mesh: Mesh) -> tuple[skfem.Basis, Indices]:
+    """Return a scalar scikit-fem basis on `mesh`, and the number that each node has in it.
+
+    The basis's own `mesh` keeps the order of the cells, and their curved edges.
+    """
+    element = mesh.element
+    families = {(2, 3): skfem.MeshTri1, (2, 4): skfem.MeshQuad1, (3, 4): skfem.MeshTet1}
+    family = families.get((mesh.dimension, element.corner_count), skfem.MeshHex1)
+    cells = mesh.cells[:, np.argsort(element.scikit_order)].T
+    converted = family(
+        mesh.nodes.T, cells, elem=type(element.functions), sort_t=False, affine=False
+    )
+    basis = skfem.Basis(converted, element.functions, intorder=element.order)
+    numbers = np.empty(len(mesh.nodes), dtype=np.intp)
+    numbers[cells] = basis.element_dofs
+    return basis, numbers
