@@ -1,0 +1,1 @@
+"""Identification of moduli from monitoring records."""

@@ -1,0 +1,70 @@
+"""What a sensor reads beside the model: isolated spikes, and noise that is correlated in time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dpbtrf, dtbtrs
+
+Array = NDArray[np.float64]
+
+_SPIKE_DEVIATIONS = 3.5
+_SLOW_SHARES = (0.1, 0.3, 0.6, 0.85, 0.96, 0.995)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Noise of which a `slow_share` of the variance is correlated as exp(-lag / memory_days)."""
+
+    deviation: float
+    slow_share: float = 0.0
+    memory_days: float = 1.0
+
+    def whiten(self, days: Array, columns: Array) -> Array:
+        """Return `columns` (readings, any), filtered so that this noise becomes white and unit."""
+        return self._filter(days, columns)[0] / self.deviation
+
+    def _filter(self, days: Array, columns: Array) -> tuple[Array, float]:
+        """Return the decorrelated columns, and the log-determinant of the correlation."""
+        # Taking from each reading what remains of the last leaves a tridiagonal covariance.
+        kept = np.exp(-np.diff(days, prepend=-np.inf) / self.memory_days)
+        white = 1 - self.slow_share
+        diagonal = self.slow_share * (1 - kept**2) + white * (1 + kept**2)
+        factor, _ = dpbtrf([diagonal, -white * np.roll(kept, -1)], lower=1)
+        changes = np.array(columns, order="F")
+        changes[1:] -= kept[1:, None] * columns[:-1]
+        return dtbtrs(factor, changes, uplo="L")[0], float(2 * np.log(factor[0]).sum())
+
+
+def fit_noise(days: Array, residuals: Array, fitted: Array, floor: float) -> Noise:
+    """Return the noise of greatest restricted likelihood, with a deviation of at least `floor`.
+
+    The restriction allows for the slow noise that the orthonormal columns `fitted` absorb.
+    """
+    span = days[-1] - days[0]
+    memories = np.geomspace(span / len(days), span / 2, 7)
+    shapes = [Noise(1.0, share, float(memory)) for share in _SLOW_SHARES for memory in memories]
+    columns = np.asfortranarray(np.column_stack([fitted, residuals]))
+    freedom = len(days) - fitted.shape[1]
+
+    def score(shape: Noise) -> tuple[float, Noise]:
+        white, determinant = shape._filter(days, columns)
+        gram = white.T @ white
+        explained = gram[-1, :-1] @ np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
+        variance = max((gram[-1, -1] - explained) / freedom, floor**2)
+        cost = freedom * np.log(variance) + determinant + np.linalg.slogdet(gram[:-1, :-1])[1]
+        return cost, Noise(float(np.sqrt(variance)), shape.slow_share, shape.memory_days)
+
+    return min(map(score, [Noise(1.0), *shapes]), key=lambda scored: scored[0])[1]
+
+
+def isolated_spikes(residuals: Array) -> NDArray[np.bool_]:
+    """Return which readings leap away from both neighbours, which agree with each other.
+
+    A step or a drift is no spike, and neither is the last reading, which may begin a step.
+    """
+    changes = np.diff(residuals)
+    deviation = np.quantile(np.abs(changes), 0.8) / 1.28
+    leap = np.minimum(np.abs(changes[:-1]), np.abs(changes[1:]))
+    returns = np.abs(changes[:-1] + changes[1:]) < leap
+    return np.pad(returns & (leap > _SPIKE_DEVIATIONS * deviation), 1)

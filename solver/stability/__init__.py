@@ -1,0 +1,1 @@
+"""Rigid-body stability of gravity sections, per metre along the dam."""
