@@ -44,7 +44,7 @@ def test_resonance_amplifies_by_one_over_twice_the_damping():
 
 def test_spectrum_method_gives_a_single_oscillator_its_peak():
     single = ModalResponse(np.array([2.0]), np.array([20.0]), np.array([[1 / 20]]), 400)
-    peak = np.abs(time_history(single, GROUND, STEP)).max()
+    peak = np.abs(time_history(single, np.pad(GROUND, (0, 50)), STEP)).max()
     assert peak_response(single, spectrum_of(GROUND, STEP, [0.5])) == pytest.approx([peak])
 
 

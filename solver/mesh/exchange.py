@@ -1,0 +1,120 @@
+"""Gmsh and VTU files, read by meshio in a process of its own.
+
+meshio believes the sizes that a file states and unpacks without limit, so a small damaged file
+could exhaust the memory of the process that reads it.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import meshio
+import numpy as np
+
+from damtwin.solver.errors import ModelError
+from damtwin.solver.mesh.contents import MOST_CELLS, MOST_SETS, Block, Contents, Indices
+
+READERS = {".msh": meshio.gmsh.read, ".vtu": meshio.vtu.read}
+
+_MEMORY_BYTES = 2 << 30
+_SECONDS = 120
+_MOST_LABELS = 200
+
+
+def read_exchange(suffix: str, data: bytes) -> Contents:
+    """Return the contents of a file with one of the suffixes of `READERS`."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "mesh" + suffix)
+        path.write_bytes(data)
+        command = [sys.executable, "-P", "-m", __name__, str(path)]
+        single = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+        try:
+            subprocess.run(command, env=single, capture_output=True, timeout=_SECONDS, check=True)
+        except subprocess.SubprocessError as error:
+            cause = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip()
+            raise ModelError(
+                f"The file is damaged, too large or no {suffix} mesh "
+                f"({cause.rpartition(chr(10))[2][:200] or 'it took too long'}). Export it again."
+            ) from error
+        with np.load(path.with_suffix(".npz")) as arrays:
+            return _unpack(dict(arrays))
+
+
+def _unpack(arrays: dict[str, Any]) -> Contents:
+    blocks, start = [], 1
+    for place, (kind, dimension) in enumerate(arrays["kinds"]):
+        cells = arrays[f"block{place}"].astype(np.intp)
+        blocks.append(Block(str(kind), int(dimension), cells, start + np.arange(len(cells))))
+        start += len(cells)
+    cell_sets, node_sets = (
+        {str(name): arrays[f"{what}{place}"] for place, name in enumerate(arrays[what])}
+        for what in ("cells", "nodes")
+    )
+    return Contents(arrays["points"].astype(float), blocks, cell_sets, node_sets)
+
+
+def _convert(path: Path) -> None:
+    mesh = READERS[path.suffix](path)
+    if not 0 < sum(map(len, mesh.cells)) <= MOST_CELLS or len(mesh.points) > 10 * MOST_CELLS:
+        raise ModelError(f"a mesh must have from 1 to {MOST_CELLS:,} elements")
+    if path.suffix == ".msh":
+        sets = {"cells": _physical_groups(mesh), "nodes": {}}
+    else:
+        joined = {name: np.concatenate(parts) for name, parts in mesh.cell_data.items()}
+        sets = {"cells": _labelled(joined), "nodes": _labelled(mesh.point_data)}
+    arrays = {"points": np.pad(mesh.points, [(0, 0), (0, 3 - mesh.points.shape[1])])}
+    arrays["kinds"] = np.array([(block.type, block.dim) for block in mesh.cells])
+    arrays |= {f"block{place}": block.data for place, block in enumerate(mesh.cells)}
+    for what, named in sets.items():
+        if len(named) > MOST_SETS:
+            raise ModelError(f"a mesh may have {MOST_SETS:,} sets")
+        arrays[what] = np.array(list(named), dtype=str)
+        arrays |= {f"{what}{place}": members for place, members in enumerate(named.values())}
+    np.savez(path.with_suffix(".npz"), allow_pickle=False, **arrays)
+
+
+def _physical_groups(mesh: meshio.Mesh) -> dict[str, Indices]:
+    """Return Gmsh's physical groups by name, or by dimension and number if they have none."""
+    sizes = [len(block) for block in mesh.cells]
+    dimensions = np.repeat([block.dim for block in mesh.cells], sizes)
+    tags = np.concatenate(mesh.cell_data.get("gmsh:physical", [np.zeros(sum(sizes), dtype=int)]))
+    names = {(tag, dimension): name for name, (tag, dimension) in mesh.field_data.items()}
+    sets = {}
+    for tag, dimension in np.unique(np.column_stack([tags, dimensions])[tags > 0], axis=0):
+        number = f"{('point', 'curve', 'surface', 'volume')[dimension]}:{tag}"
+        members = (tags == tag) & (dimensions == dimension)
+        sets[names.get((tag, dimension), number)] = np.flatnonzero(members)
+    # Format 4 tags a cell with its first group only, and lists all groups as sets.
+    for name in mesh.field_data.keys() & mesh.cell_sets.keys():
+        parts = zip(np.cumsum([0, *sizes]), mesh.cell_sets[name], strict=False)
+        sets[name] = np.concatenate([start + part.astype(np.intp) for start, part in parts])
+    return sets
+
+
+def _labelled(fields: dict[str, Any]) -> dict[str, Indices]:
+    """Return the sets in VTU arrays: flags, meshio's joined names, or `array:value`."""
+    sets = {}
+    for name, values in fields.items():
+        labels, joined = np.unique(values), name.split("-")
+        if values.size != len(values) or len(labels) > _MOST_LABELS or (labels % 1).any():
+            continue
+        if (labels[0] == -1 or len(joined) > 1) and labels[-1] < len(joined):
+            sets |= {one: np.flatnonzero(values == place) for place, one in enumerate(joined)}
+            continue
+        if set(labels) <= {0, 1}:
+            sets[name] = np.flatnonzero(values)
+        sets |= {f"{name}:{label:.0f}": np.flatnonzero(values == label) for label in labels}
+    return sets
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux":
+        import resource
+
+        hard = resource.getrlimit(resource.RLIMIT_AS)[1]
+        limit = _MEMORY_BYTES if hard == resource.RLIM_INFINITY else min(hard, _MEMORY_BYTES)
+        resource.setrlimit(resource.RLIMIT_AS, (limit, hard))
+    _convert(Path(sys.argv[1]))
