@@ -60,6 +60,11 @@ class Mesh:
         return ELEMENTS[self.element.face]
 
     @cached_property
+    def centres(self) -> Array:
+        """Return the mean of each cell's corners."""
+        return np.asarray(self.nodes[self.cells[:, : self.element.corner_count]].mean(axis=1))
+
+    @cached_property
     def surface(self) -> Faces:
         """Return the faces that belong to one cell only."""
         return outer_faces(self.cells, self.element)
