@@ -1,0 +1,94 @@
+"""Sensors drafted from a file's own headings."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from damtwin.api.ingest.files import vocabulary as words
+from damtwin.api.ingest.files.cells import read_values
+from damtwin.api.ingest.files.heading import Heading
+from damtwin.api.ingest.files.numbers import EMPTY, TEXT, Numbers
+from damtwin.api.ingest.files.series import Series, expand, series_of
+from damtwin.api.ingest.files.sheet import Sheet
+from damtwin.api.ingest.files.vocabulary import fold, says, split_unit
+from damtwin.events.catalog.sensors import Sensor, SensorKind
+from damtwin.twin.units import is_unit, spelling
+
+_LENGTH, _SMALL, _HEAT = r"m|ft", r"mm|inch", r"deg[CF]"
+_KINDS: tuple[tuple[SensorKind, str, str], ...] = (
+    ("tailwater_level", r"tail ?water", _LENGTH),
+    ("reservoir_level", r"(reservoir|lake|pool) ?(level|elevation)", _LENGTH),
+    ("air_temperature", r"\bair", _HEAT),
+    ("water_temperature", r"\bwater", _HEAT),
+    ("temperature", r"", _HEAT),
+    ("rainfall", r"\brain|precip", _SMALL),
+    ("displacement", r"pendulum|plumb|displacement", _SMALL),
+    ("opening", r"joint|crack|opening", _SMALL),
+    ("pressure", r"pressure", r"[hkM]?Pa|psi|m?bar|.*H2O.*"),
+    ("flow", r"", r"(?i:l|m3|ft\*\*3)/(s|min)"),
+    ("frequency", r"", r"Hz"),
+)
+_LONGEST = 200
+
+
+def draft_sheet(
+    sheet: Sheet, heading: Heading, numbers: Numbers, declared: str | None, title: str
+) -> list[Sensor]:
+    """Return a sensor for each series of a table that holds mostly numbers."""
+    found = _numeric_series(sheet, heading, numbers)
+    several = len({fold(series.label) for series in found}) > 1
+    drafts = []
+    for series in found:
+        stem, unit = split_unit(series.heading)
+        stem, unit = (stem, unit) if unit and is_unit(unit) else (series.heading, "")
+        if series.alone and (series.labels or not series.heading):
+            name = column = series.label if series.labels else title
+        else:
+            name = f"{series.label} {stem}".strip()
+            column = f"{series.label} {series.heading}".strip() if several else series.heading
+        if column and len(column) <= _LONGEST:
+            name = declared if declared and len(found) == 1 else name or column
+            unit = series.unit or unit
+            kind = _kind(name, unit)
+            drafts.append(Sensor(id=name[:_LONGEST], kind=kind, unit=unit, column=column))
+    return drafts
+
+
+def name_uniquely(drafts: list[Sensor]) -> list[Sensor]:
+    """Keep one sensor for a column; where ids clash, use the whole headings."""
+    columns: dict[str, Sensor] = {}
+    for draft in drafts:
+        columns.setdefault(fold(draft.column or ""), draft)
+    names = Counter(fold(draft.id) for draft in columns.values())
+    return [
+        draft.model_copy(update={"id": draft.column}) if names[fold(draft.id)] > 1 else draft
+        for draft in columns.values()
+    ]
+
+
+def _numeric_series(sheet: Sheet, heading: Heading, numbers: Numbers) -> list[Series]:
+    """Count numbers against text through the whole sheet, since a gauge may start late."""
+    counts: dict[str, np.ndarray[tuple[int, ...], np.dtype[np.float64]]] = {}
+    for block in sheet.blocks(heading.first, len(heading.names)) if heading.values else ():
+        keys, key = series_of(heading, block)
+        _, states = read_values([block.columns[i] for i in heading.values], numbers, sheet)
+        votes = np.where(states == TEXT, -1, 2 * (states != EMPTY))
+        sums = np.array([np.bincount(key, column, len(keys)) for column in votes])
+        for name, column_sums in zip(keys, sums.T, strict=True):
+            counts[name] = counts.get(name, 0) + column_sums
+    found = []
+    for name, totals in counts.items():
+        row = expand(heading, name)
+        plain = [series for series in row if series.alone and says(series.heading, words.VALUE)]
+        found += [s for s, n in zip(row, totals, strict=True) if n > 0 and s in (plain or [s])]
+    return found
+
+
+def _kind(name: str, unit: str) -> SensorKind:
+    """Return a kind only where the unit, and if need be the name, leave no doubt."""
+    spaced = fold(name).replace("_", " ")
+    for kind, named, units in _KINDS:
+        if re.search(named, spaced) and re.fullmatch(units, spelling(unit)):
+            return kind
+    return "other"

@@ -1,0 +1,62 @@
+"""Which format a file is in, told by its content and never by its name."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from damtwin.api.ingest.files.delimited import open_delimited
+from damtwin.api.ingest.files.lines import Lines, detect_encoding
+from damtwin.api.ingest.files.loggers import as_campbell, as_rdb, is_campbell, is_rdb
+from damtwin.api.ingest.files.records import open_json_lines, open_parquet
+from damtwin.api.ingest.files.sheet import Sheet
+from damtwin.api.ingest.files.workbook import open_workbook
+from damtwin.events.catalog.layout import Layout
+from damtwin.twin.errors import Refused
+
+MOST_BYTES = 16 * 2**30
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass(slots=True)
+class Source:
+    """A file on disk. If it is `growing`, only whole lines count."""
+
+    path: Path
+    layout: Layout
+    growing: bool = False
+    notes: list[str] = field(default_factory=list)
+    lines: int = 0
+    """How many lines of a text file were read."""
+
+    def sheets(self, first: int = 1) -> Iterator[Sheet]:
+        """Yield the file's sheets. Rows above `first` will not be asked for."""
+        if not self.path.is_file():
+            raise Refused("There is no such file.")
+        if self.path.stat().st_size > MOST_BYTES:
+            raise Refused(f"It is larger than {MOST_BYTES >> 30} GB. Split it.")
+        with self.path.open("rb") as stream:
+            magic = stream.read(4)
+        if magic in _WORKBOOKS:
+            yield from open_workbook(self.path, self.layout.sheet, self.notes)
+        elif magic == b"PAR1":
+            yield open_parquet(self.path)
+        else:
+            yield from self._text_sheets(first)
+
+    def _text_sheets(self, first: int) -> Iterator[Sheet]:
+        lines = Lines(self.path, self.layout.encoding or detect_encoding(self.path), self.growing)
+        top = lines.top()
+        opening = next((line.strip() for line in top if line.strip()), "")
+        if opening.startswith("{"):
+            yield from open_json_lines(lines, first)
+        elif is_campbell(opening):
+            lines.whole = True
+            yield as_campbell(open_delimited(lines, top))
+        elif opening:
+            sheet = open_delimited(lines, top)
+            yield as_rdb(sheet) if is_rdb(sheet) else sheet
+        elif not self.growing:
+            raise Refused("It is empty.")
+        self.lines = lines.count
+        if lines.torn.strip() and not self.growing:
+            self.notes.append(f"The unfinished last line was not read: {lines.torn[:80]}")

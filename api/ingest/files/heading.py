@@ -1,0 +1,179 @@
+"""Where a sheet's table starts, and what each of its columns is for."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from damtwin.api.ingest.files import vocabulary as words
+from damtwin.api.ingest.files.numbers import is_number
+from damtwin.api.ingest.files.sheet import Head, NoTable, Sheet
+from damtwin.api.ingest.files.stamps import is_clock, is_counted_time, is_stamp
+from damtwin.api.ingest.files.vocabulary import says
+from damtwin.twin.errors import Refused
+from damtwin.twin.units import is_unit
+
+_Rows = Sequence[Sequence[str]]
+_IsSensor = Callable[[str], bool]
+_NO_TIME = (
+    "No table with a column of dates was found. Write times like 2026-03-02 10:00, "
+    "and separate the columns with commas, semicolons or tabs."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    """A table's columns. The roles are lists of their indices."""
+
+    names: list[str]
+    units: list[str]
+    first: int
+    """The number of the first row of data."""
+    above: list[list[str]]
+    """The heading as written, and the rows between it and the data."""
+    time: list[int]
+    """One column, a date and a time of day, or year, month, day and so on."""
+    counted: bool
+    """Whether times are written as one number."""
+    zone: list[int]
+    labels: list[int]
+    """The columns that name each row's sensor, in a long table."""
+    unit: list[int]
+    values: list[int]
+    numeric: set[int]
+    """The columns with a number in their first rows."""
+
+
+def find_heading(sheet: Sheet, declared: Sequence[str] | None, is_sensor: _IsSensor) -> Heading:
+    """Find the table below any titles. `declared` names stand in for the sheet's own."""
+    head = sheet.head
+    stamped = {n: {i for i, cell in enumerate(row) if is_stamp(cell)} for n, row in head.items()}
+    top = _heading_row(head, stamped, is_sensor)
+    below = [n for n in head if top is None or n > top]
+    first = next((n for n in below if _is_data(head[n], bool(stamped[n]), top is None)), None)
+    if top is None and first is None:
+        raise NoTable(_NO_TIME)
+    above = [head[n] for n in head if top is not None and top <= n and (not first or n < first)]
+    names = _names(head, top, first, declared)
+    rows = [(head[n] + [""] * len(names))[: len(names)] for n in below if first and n >= first]
+    numeric = {i for i in range(len(names)) if any(is_number(row[i]) for row in rows)}
+    time = _time_columns(names, rows, numeric, declared is not None)
+    counted = len(time) < 3 and not any(is_stamp(row[time[0]]) for row in rows)
+    others = [i for i, name in enumerate(names) if i not in time and (name or not declared)]
+    roles = _roles(names, others, rows, is_sensor)
+    units = _units(sheet, names, [] if top is None else above)
+    return Heading(names, units, first or max(head) + 1, above, time, counted, *roles, numeric)
+
+
+def _is_data(row: list[str], stamped: bool, headless: bool) -> bool:
+    numeric = any(map(is_number, row))
+    return stamped and numeric if headless else stamped or numeric
+
+
+def _heading_row(head: Head, stamped: dict[int, set[int]], is_sensor: _IsSensor) -> int | None:
+    """Of the rows above the first two of data, pick the one that is most like a heading."""
+    if 0 in head:
+        return 0
+    following = dict(pairwise(head))
+    merits = {}
+    for number, row in head.items():
+        if not stamped[number]:
+            merits[number] = _merit(row, is_sensor)
+        elif stamped[number] & stamped[following.get(number, number)] and any(map(is_number, row)):
+            break
+    best = max(reversed(merits), key=merits.__getitem__, default=None)
+    return best if best is not None and merits[best] > (0, 0) else None
+
+
+def _merit(row: list[str], is_sensor: _IsSensor) -> tuple[int, int]:
+    cells = {cell for cell in row if cell}
+    if not any(row[1:]):
+        return 0, 0
+    known = sum((says(cell, words.TIME) and cell != "TS") or is_sensor(cell) for cell in cells)
+    known += {"year", "month", "day"} <= {cell.lower() for cell in cells}
+    return known, sum(not is_number(cell) and not is_unit(words.bare_unit(cell)) for cell in cells)
+
+
+def _names(
+    head: Head, top: int | None, first: int | None, declared: Sequence[str] | None
+) -> list[str]:
+    """Return the columns' names. Repeated ones take the name of the group above them."""
+    own = [""] * len(head[first or 0]) if top is None else head[top]
+    if declared:
+        if len(declared) > len(own):
+            raise Refused(f"{len(declared)} columns were declared, but it has only {len(own)}.")
+        return [name.strip() for name in declared] + [""] * (len(own) - len(declared))
+    if top is None:
+        return own
+    repeats = Counter(own)
+    groups = accumulate(head.get(top - 1, []) + [""] * len(own), lambda left, cell: cell or left)
+    return [
+        f"{group} {name}".strip() if name and repeats[name] > 1 else name
+        for name, group in zip(own, groups, strict=False)
+    ]
+
+
+def _time_columns(names: list[str], rows: _Rows, numeric: set[int], declared: bool) -> list[int]:
+    def mostly(test: Callable[[str], bool], column: int) -> bool:
+        cells = [row[column] for row in rows[:30] if row[column]]
+        return 2 * sum(map(test, cells)) >= max(len(cells), 1)
+
+    lower = [name.lower() for name in names]
+    if set(words.DATE_PARTS[:3]) <= set(lower) and not mostly(is_stamp, lower.index("day")):
+        return [lower.index(part) for part in words.DATE_PARTS if part in lower]
+    columns = [i for i, name in enumerate(names) if name or not declared]
+    named = [i for i in columns if says(names[i], words.TIME)]
+    clocks = [i for i in columns if mostly(is_clock, i)]
+    dates = [i for i in columns if i not in clocks and mostly(is_stamp, i)]
+    dates = dates or [i for i in named if not rows or mostly(is_counted_time, i)]
+    dates = dates or [i for i in named if any(is_stamp(row[i]) for row in rows)]
+    if not dates:
+        raise NoTable(_NO_TIME + "".join(f" Found {rows[0][i][:40]!r}." for i in named[:1]))
+    date = next((i for i in dates if i in named), dates[0])
+    _refuse_second_table(date, dates, sorted(numeric), rows)
+    if any(re.search(r"[1-9]0?:\d|:0?[1-9]", row[date]) for row in rows):
+        return [date]
+    clocks += [i for i in columns if i not in dates and says(names[i], words.CLOCK)]
+    clocks.sort(key=lambda i: i not in named)
+    return [date, *[i for i in clocks if i in named or abs(i - date) == 1][:1]]
+
+
+def _refuse_second_table(date: int, dates: list[int], numeric: list[int], rows: _Rows) -> None:
+    """Values to the right of another column of dates may belong to those dates."""
+    for other in dates:
+        between = [i for i in numeric if min(date, other) < i < max(date, other)]
+        if between and numeric[-1] > max(date, other) and any(r[other] != r[date] for r in rows):
+            raise Refused(
+                f"Columns {date + 1} and {other + 1} hold different times, as in tables side by "
+                "side. Name the columns of one table at a time (--columns), or split the file."
+            )
+
+
+def _roles(
+    names: list[str], others: list[int], rows: _Rows, is_sensor: _IsSensor
+) -> tuple[list[int], list[int], list[int], list[int]]:
+    """Return the columns of zones, of sensors' names, of units and of values."""
+    free = [i for i in others if not is_sensor(names[i]) or says(names[i], words.VALUE)]
+    zone = [i for i in free if names[i] == "tz_cd"][:1]
+    unit = [i for i in free if says(names[i], words.UNIT)][:1]
+    labels = [i for i in free if says(names[i], words.INSTRUMENT)]
+    if not labels and len(free) == len(others):
+        cells = {i: [row[i] for row in rows[:30] if not is_number(row[i])] for i in free}
+        labels = [i for i in free if any(map(is_sensor, cells[i]))][:1]
+    if not labels and any(says(names[i], words.VALUE) for i in free):
+        labels = [i for i in free if says(names[i], words.LABEL)][:1]
+    values = [i for i in others if i not in zone + unit + labels]
+    return zone, labels, unit, [i for i in values if i not in free or not _is_counter(names, i)]
+
+
+def _is_counter(names: list[str], column: int) -> bool:
+    return any(names) and says(names[column], words.COUNTER) and (bool(names[column]) or not column)
+
+
+def _units(sheet: Sheet, names: list[str], above: list[list[str]]) -> list[str]:
+    if sheet.units is not None:
+        units = [sheet.units.get(name, "") for name in (above[0] if above else names)]
+    else:
+        units = next(filter(words.is_unit_row, above[1:]), [])
+    return ([words.bare_unit(unit) for unit in units] + [""] * len(names))[: len(names)]

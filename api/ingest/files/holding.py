@@ -1,0 +1,97 @@
+"""Cells that cannot be taken, kept as text with the reason."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from damtwin.api.ingest.files.cells import Times
+from damtwin.api.ingest.files.clock import SKIPPED, UNREADABLE, iso
+from damtwin.api.ingest.files.heading import Heading
+from damtwin.api.ingest.files.numbers import DOUBTFUL, EMPTY, NUMBER
+from damtwin.api.ingest.files.routing import UNKNOWN
+from damtwin.api.ingest.files.series import expand
+from damtwin.api.ingest.files.sheet import Block, as_text
+from damtwin.api.ingest.files.spool import NO_SENSOR
+from damtwin.events.catalog.readings import HeldRow
+from damtwin.twin.errors import Refused
+
+_LONGEST = 200
+_TIME_FAULTS = {
+    UNREADABLE: "the time cannot be read",
+    SKIPPED: "this time does not exist, since clocks went forward; "
+    "if the logger keeps standard time, declare its fixed offset as the timezone",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    """A block as far as it could be read. The grids are shaped (columns, rows)."""
+
+    block: Block
+    times: Times
+    columns: list[int]
+    keys: list[str]
+    key: NDArray[np.uint32]
+    sensor: NDArray[np.int32]
+    states: NDArray[np.int8]
+
+
+def hold(
+    parsed: Parsed, bad: NDArray[np.intp], heading: Heading, sensors: Sequence[str]
+) -> Iterator[HeldRow]:
+    """Yield what cannot be taken in the rows `bad`, leaving out repeated headings and remarks."""
+    for index, stamp, cells in _texts(parsed, bad):
+        row, time = int(parsed.block.rows[index]), int(parsed.times.earliest[index])
+        fault = parsed.block.faults.get(row) or _TIME_FAULTS.get(time)
+        if time == UNREADABLE and _is_furniture(cells, heading, row):
+            continue
+        when = stamp[:_LONGEST] if time in _TIME_FAULTS else iso(time)
+        numbers, states = parsed.sensor[:, index], parsed.states[:, index]
+        filled = (numbers != NO_SENSOR) & (states != EMPTY)
+        if fault and not filled.any():
+            lost = row in parsed.block.faults or re.search(r"\d", stamp)
+            if lost and time == UNREADABLE:
+                yield HeldRow(sensor="", time=when, value="", reason=fault, row=row)
+        for position in np.flatnonzero(filled & (bool(fault) | (states != NUMBER) | (numbers < 0))):
+            column, number = parsed.columns[position], numbers[position]
+            if number == UNKNOWN:
+                row_series = expand(heading, parsed.keys[parsed.key[index]])
+                sensor = row_series[heading.values.index(column)].name[:_LONGEST]
+            else:
+                sensor = sensors[number]
+            value = cells[column][:_LONGEST]
+            reason = fault or _reason(number, states[position])
+            yield HeldRow(sensor=sensor, time=when, value=value, reason=reason, row=row)
+
+
+def _reason(sensor: int, state: int) -> str:
+    if sensor == UNKNOWN:
+        return "the site has no such sensor"
+    if state == DOUBTFUL:
+        return "the mark may start decimals or set thousands apart; declare the decimal mark"
+    return "the value is not a number"
+
+
+def _texts(parsed: Parsed, bad: NDArray[np.intp]) -> Iterator[tuple[int, str, list[str]]]:
+    columns = [parsed.times.text, *parsed.block.columns]
+    frame = pl.DataFrame({str(i): as_text(c.gather(bad)) for i, c in enumerate(columns)})
+    rows = frame.select(pl.all().fill_null("").str.strip_chars()).iter_rows()
+    for index, (stamp, *cells) in zip(bad.tolist(), rows, strict=True):
+        yield index, stamp, cells
+
+
+def _is_furniture(cells: list[str], heading: Heading, row: int) -> bool:
+    """Pass over a comment or a repeat of the heading, but refuse a heading that has changed."""
+    column = heading.time[0]
+    written = [(above + [""] * len(cells))[: len(cells)] for above in heading.above]
+    if cells in written or cells[0].startswith("# "):
+        return True
+    if any(above[column] and above[column] in cells for above in written):
+        raise Refused(
+            f"Row {row} starts a table with other columns or units. Split the file there."
+        )
+    return False

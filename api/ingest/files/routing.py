@@ -1,0 +1,114 @@
+"""Where each cell of one sheet goes: to which sensor, through which conversion."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from damtwin.api.ingest.files.heading import Heading
+from damtwin.api.ingest.files.series import Match, Register, Series, expand
+from damtwin.api.ingest.files.spool import NO_SENSOR
+from damtwin.api.ingest.files.vocabulary import fold
+from damtwin.twin.errors import Refused
+from damtwin.twin.units import convert, spelling
+
+UNKNOWN = -2
+"""In place of a sensor's number: the row names a sensor that the site does not have."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Treatment:
+    codes: tuple[float, ...] = ()
+    units: tuple[str, str] | None = None
+
+
+@dataclass(slots=True)
+class Routes:
+    """The routes of the series met so far. `sensors` numbers the sensors of the whole file."""
+
+    heading: Heading
+    register: Register
+    titles: list[str]
+    codes: tuple[float, ...]
+    sensors: dict[str, int]
+    notes: list[str]
+    used: set[int] = field(default_factory=set)
+    """Positions among the heading's columns of values."""
+    _routes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    _treatments: dict[_Treatment, int] = field(default_factory=lambda: {_Treatment(): 0})
+    _owners: dict[str, Series] = field(default_factory=dict)
+
+    def look_up(self, keys: Sequence[str]) -> NDArray[np.int32]:
+        """Return sensors' numbers and treatments, shaped (2, columns of values, keys)."""
+        for key in keys:
+            if key not in self._routes:
+                self._routes[key] = self._route(expand(self.heading, key))
+        routes = np.array([self._routes[key] for key in keys], np.int32)
+        return routes.reshape(len(keys), len(self.heading.values), 2).T
+
+    def treat(
+        self, values: NDArray[np.float64], treatments: NDArray[np.int32]
+    ) -> NDArray[np.bool_]:
+        """Convert `values` in place, except for the no-data codes, and return where those are."""
+        void = ~np.isfinite(values)
+        for treatment, number in list(self._treatments.items())[1:]:
+            chosen = treatments == number
+            for code in treatment.codes:
+                void |= (values == code) & chosen
+            if treatment.units:
+                chosen = chosen & ~void
+                with np.errstate(over="ignore"):
+                    values[chosen] = convert(values[chosen], *treatment.units)
+                void |= ~np.isfinite(values)
+        return void
+
+    def _route(self, row: list[Series]) -> list[tuple[int, int]]:
+        matches = self._closest(row)
+        routes = [(NO_SENSOR, 0)] * len(row)
+        for position, match in matches.items():
+            number = self.sensors.setdefault(match.sensor.id, len(self.sensors))
+            routes[position] = number, self._treatment(row[position], match)
+        self.used.update(matches)
+        if self.heading.labels and not matches:
+            numeric = [i for i, c in enumerate(self.heading.values) if c in self.heading.numeric]
+            for position in [i for i, series in enumerate(row) if series.alone] or numeric:
+                routes[position] = UNKNOWN, 0
+                self.used.add(position)
+        return routes
+
+    def _closest(self, row: list[Series]) -> dict[int, Match]:
+        """Give each sensor the series that names it best, and refuse a tie."""
+        found = ((i, self.register.match(series, self.titles)) for i, series in enumerate(row))
+        best: dict[str, tuple[int, Match]] = {}
+        for position, match in sorted(((i, m) for i, m in found if m), key=lambda f: f[1].rank):
+            series, sensor = row[position], match.sensor.id
+            winner, closest = best.setdefault(sensor, (position, match))
+            rival = row[winner] if winner != position else self._owners.setdefault(sensor, series)
+            tied = winner != position and closest.rank == match.rank
+            if tied or (match.shared and fold(rival.label) != fold(series.label)):
+                raise Refused(
+                    f"Both {rival.name!r} and {series.name!r} would go to the sensor {sensor}. "
+                    "Rename one, or give each a sensor with that `column` in dam.toml."
+                )
+        return dict(sorted(best.values(), key=lambda pair: pair[0]))
+
+    def _treatment(self, series: Series, match: Match) -> int:
+        sensor = match.sensor
+        target = sensor.raw_unit or sensor.unit
+        units = (
+            (match.unit, target)
+            if match.unit and spelling(match.unit) != spelling(target)
+            else None
+        )
+        if units:
+            try:
+                convert(1.0, *units)
+            except Refused as error:
+                raise Refused(
+                    f"{series.name!r} is in {match.unit[:60]!r}, but the sensor {sensor.id} "
+                    f"reports in {target!r}. {error}"
+                ) from None
+            self.notes.append(f"{sensor.id} was converted from {match.unit} to {target}.")
+        codes = self.codes if sensor.no_data is None else sensor.no_data
+        return self._treatments.setdefault(_Treatment(codes, units), len(self._treatments))

@@ -1,0 +1,169 @@
+"""Which sensor each series of a table belongs to, and in which unit it is written."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from damtwin.api.ingest.files import vocabulary as words
+from damtwin.api.ingest.files.heading import Heading
+from damtwin.api.ingest.files.sheet import Block, as_text, distinct
+from damtwin.api.ingest.files.vocabulary import fold, says, split_unit
+from damtwin.events.catalog.sensors import Sensor
+from damtwin.twin.errors import Refused
+from damtwin.twin.units import convert, is_unit
+
+MOST_SERIES = 100_000
+_JOIN = "\x1f"
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    """One column of a wide table, or the part of a column that has one label in a long table."""
+
+    labels: tuple[str, ...]
+    heading: str
+    unit: str
+    """From a row or column of units."""
+    alone: bool
+    """Whether this is the table's one column of values, so that the label alone can name it."""
+
+    @property
+    def label(self) -> str:
+        """The row's labels as one name."""
+        return " ".join(filter(None, self.labels))
+
+    @property
+    def name(self) -> str:
+        """What to call the series in a message."""
+        return self.label if self.alone and self.labels else f"{self.label} {self.heading}".strip()
+
+
+def series_of(heading: Heading, block: Block) -> tuple[list[str], NDArray[np.uint32]]:
+    """Return the different labels, with their units, in a block, and which one each row has."""
+    keys = [as_text(block.columns[i]).fill_null("") for i in heading.labels + heading.unit]
+    if not keys:
+        return [""], np.zeros(len(block.rows), np.uint32)
+    joined = pl.select(pl.concat_str(keys, separator=_JOIN)).to_series() if keys[1:] else keys[0]
+    cells, codes = distinct(joined)
+    if len(cells) * len(heading.values) > MOST_SERIES:
+        raise Refused(f"It names more than {MOST_SERIES:,} series. Is the sensor column right?")
+    return cells.to_list(), codes
+
+
+def expand(heading: Heading, key: str) -> list[Series]:
+    """Return a series for each column of values in the rows that have this key."""
+    cells = [cell.strip(' \t\xa0"') for cell in key.split(_JOIN)]
+    labels = tuple(cells[: len(heading.labels)])
+    unit = words.bare_unit(cells[-1]) if heading.unit else ""
+    plain = [i for i in heading.values if says(heading.names[i], words.VALUE)]
+    only = plain or [i for i in heading.values if i in heading.numeric] or heading.values
+    return [
+        Series(labels, heading.names[i], unit or heading.units[i], only == [i])
+        for i in heading.values
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """A series' sensor, and the unit to convert from. A lower rank is a closer match."""
+
+    sensor: Sensor
+    unit: str
+    rank: int
+    shared: bool
+    """Whether rows with another label would match in the same way."""
+
+
+class Register:
+    """The site's sensors, looked up by the names that files call them."""
+
+    def __init__(self, sensors: Mapping[str, Sensor], declared: str | None) -> None:
+        named = [(s.column, s) for s in sensors.values() if s.column] + list(sensors.items())
+        self._exact = dict(reversed(named))
+        self._folded: dict[str, dict[str, Sensor]] = {}
+        for name, sensor in named:
+            self._folded.setdefault(fold(name), {})[sensor.id] = sensor
+        self._stems: dict[str, dict[str, Sensor]] = {}
+        for name, sensor in named:
+            stem, unit = split_unit(name)
+            if unit and is_unit(unit):
+                self._stems.setdefault(fold(stem), {})[sensor.id] = sensor
+        self._declared = declared and (sensors.get(declared) or self._find(declared))
+        if declared and not self._declared:
+            raise Refused(f"The site has no sensor {declared!r}. Describe it in dam.toml first.")
+
+    def knows(self, name: str) -> bool:
+        """Say whether a name, with or without a unit after it, is a sensor's."""
+        return fold(name) in self._folded or fold(split_unit(name)[0]) in self._folded
+
+    def match(self, series: Series, titles: list[str]) -> Match | None:
+        """Find a series' sensor. `titles` are the names of its sheet and file."""
+        if self._declared:
+            unit = series.unit or _stated(series.heading, self._declared)
+            return Match(self._declared, unit, 0, True) if series.alone else None
+        for rank, name in enumerate(_names(series, titles)):
+            stem, unit = split_unit(name)
+            exact = self._find(name)
+            sensor = exact or self._find(stem) or self._find_stem(stem, unit)
+            if sensor is None or (name == series.heading and _is_anothers(sensor, series)):
+                continue
+            stated = _stated(name, sensor) if exact else words.bare_unit(unit or "")
+            stated = series.unit or stated or _stated(series.heading, sensor)
+            shared = not name.startswith(series.label)
+            return Match(sensor, stated, 2 * rank + (not exact), shared)
+        return None
+
+    def _find(self, name: str) -> Sensor | None:
+        found = self._folded.get(fold(name), {})
+        if len(found) > 1 and sum(name in (s.column, s.id) for s in found.values()) != 1:
+            raise Refused(
+                f"{name!r} could be any of the sensors {', '.join(found)}. "
+                "Give each its own `column` in dam.toml."
+            )
+        return self._exact.get(name) or next(iter(found.values()), None)
+
+    def _find_stem(self, stem: str, unit: str | None) -> Sensor | None:
+        """Find the sensor whose column is `Level (m)` under `Level (ft)` or `Level`."""
+        found = list(self._stems.get(fold(stem), {}).values())
+        return found[0] if len(found) == 1 and (not unit or is_unit(unit)) else None
+
+
+def _names(series: Series, titles: list[str]) -> Iterator[str]:
+    """Yield what a series may be called, the most specific name first."""
+    owners = [series.label, *series.labels] if series.labels else titles
+    for owner in filter(None, owners):
+        if series.heading:
+            yield f"{owner} {series.heading}"
+        if series.alone and series.labels:
+            yield owner
+    if series.heading and not (series.labels and says(series.heading, words.VALUE)):
+        yield series.heading
+    if (
+        series.alone
+        and not series.labels
+        and (not series.heading or says(series.heading, words.VALUE))
+    ):
+        yield from filter(None, titles)
+
+
+def _is_anothers(sensor: Sensor, series: Series) -> bool:
+    """A sensor called `PZ1 Pressure` does not take the pressures of a row labelled PZ2."""
+    stem = fold(split_unit(series.heading)[0])
+    owner = fold(sensor.id).removesuffix(f" {stem}")
+    return bool(series.labels) and owner not in (fold(sensor.id), fold(series.label))
+
+
+def _stated(name: str, sensor: Sensor) -> str:
+    """Return what a name has in brackets if that is a unit, and not as in `PL1 (radial)`."""
+    trusted = name.endswith((")", "]")) or says(name, words.VALUE)
+    unit = split_unit(name)[1] if trusted else None
+    if not unit or (is_unit(unit) and len(unit) > 1) or unit == "m":
+        return unit or ""
+    try:
+        convert(1.0, unit, sensor.raw_unit or sensor.unit)
+    except Refused:
+        return ""
+    return unit

@@ -1,0 +1,87 @@
+"""A grid of cells: what every file format is opened as."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from damtwin.twin.errors import Refused
+
+HEAD_ROWS = 1000
+HEAD_CELLS = 30_000
+BLOCK_CELLS = 1_500_000
+MOST_COLUMNS = 20_000
+
+Head = dict[int, list[str]]
+"""The first rows that are not empty, as trimmed text, by row number."""
+
+
+class NoTable(Refused):
+    """A sheet holds no table of readings, though another sheet of its file may."""
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Consecutive rows, with their numbers. `faults` says why a row cannot be trusted."""
+
+    columns: list[pl.Series]
+    rows: NDArray[np.int64]
+    faults: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    """A table, with whatever stands above it. `blocks(first, width)` reads from row `first`."""
+
+    head: Head
+    blocks: Callable[[int, int], Iterator[Block]]
+    name: str = ""
+    separator: str | None = None
+    """None where the format stores numbers as numbers."""
+    units: Mapping[str, str] | None = None
+    """By heading, where the format has a place for them."""
+    codes: tuple[float, ...] = ()
+    words: tuple[str, ...] = ()
+    """The format's numbers and words for "no value"."""
+
+
+def head_size(width: int) -> int:
+    """Return how many rows of a table to look at in search of its heading."""
+    if width > MOST_COLUMNS:
+        raise Refused(f"It has {width:,} columns; the limit is {MOST_COLUMNS:,}. Split it.")
+    return min(HEAD_ROWS, max(30, HEAD_CELLS // max(width, 1)))
+
+
+def head_of(frame: pl.DataFrame, first: int) -> Head:
+    """Return the top of a frame whose rows are numbered from `first`."""
+    top = frame.head(head_size(frame.width))
+    rows = zip(*(as_text(column).to_list() for column in top), strict=True)
+    cells = ([(cell or "").strip() for cell in row] for row in rows)
+    return {number: row for number, row in enumerate(cells, first) if any(row)}
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Return a column of any type as text, with whole numbers written without a point."""
+    if column.dtype.is_float():
+        return column.cast(pl.String).str.strip_suffix(".0")
+    if column.dtype == pl.Duration:
+        return column.dt.total_nanoseconds().cast(pl.Time, strict=False).cast(pl.String)
+    if column.dtype.is_nested() or column.dtype == pl.Binary:
+        return column.is_null().replace_strict({False: "(not a number)", True: None})
+    return column.cast(pl.String)
+
+
+def distinct(column: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
+    """Return a column's different cells as text, and which of them stands in each row."""
+    if column.dtype != pl.String:
+        column = column.cast(pl.Datetime) if column.dtype == pl.Date else column
+        runs = column.rle_id().to_numpy()
+        cells, codes = distinct(as_text(column.filter(np.diff(runs, prepend=-1) > 0)))
+        return cells, codes[runs]
+    column = column.fill_null("")
+    cells = column.unique(maintain_order=True)
+    if len(cells) == len(column):
+        return cells, np.arange(len(cells), dtype=np.uint32)
+    return cells, column.cast(pl.Enum(cells)).to_physical().cast(pl.UInt32).to_numpy()

@@ -1,0 +1,65 @@
+"""What the words in a heading say about their column."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from damtwin.twin.units import is_unit
+
+_DATE = "date|datum|fecha|data|day|tag|jour|日期|дата"
+_CLOCK = "time|hour|zeit|uhrzeit|heure|hora|ora|时间|время"
+_MOMENT = "timestamp|tmstamp|datetime|zeitstempel|zeitpunkt|horodatage|measured|when|epoch|ts"
+_ZONE = r"(utc|gmt) ?([+-]\d{1,2}(:?\d\d)?)?"
+_QUALIFIER = rf"(local|reading|measurement|sample|observation|of|and|stamp|unix|at|{_ZONE})"
+_ANY_TIME = f"({_DATE}|{_CLOCK}|{_MOMENT})"
+
+TIME = re.compile(rf"({_QUALIFIER} )*{_ANY_TIME}( ?{_ANY_TIME}| {_QUALIFIER})*")
+CLOCK = re.compile(rf"(local )?({_CLOCK})( of day| local| {_ZONE})?")
+DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
+INSTRUMENT = re.compile(
+    r"(sensor|instrument|gauge|piezometer|channel|station|site|point|series|parameter|variable"
+    r"|messstelle|capteur)( ?(id|name|no|code))?"
+)
+LABEL = re.compile(r"id|name|tag|code")
+VALUE = re.compile(
+    r"(raw |measured )?(value|reading|measurement|result|(mess)?wert|valeur|valore?)"
+)
+UNIT = re.compile(r"units?|einheit|unité|unidad")
+COUNTER = re.compile(r"|#|no|nr|index|row|rec(ord|nbr)?( no| number)?|unnamed 0")
+
+_BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
+_SUFFIXED = re.compile(r"(.+?)(?:_|, | / )(mm|cm|m|ft|[kM]Pa|kpa|psi|deg[CF]|°[CF]|Hz)")
+
+
+def fold(text: str) -> str:
+    """Return a name without regard to letter case, spacing or the form of its accents."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def split_unit(heading: str) -> tuple[str, str | None]:
+    """Split `Level (m)` or `level_m` into the name and what may be its unit."""
+    found = _BRACKETED.fullmatch(heading[:300]) or _SUFFIXED.fullmatch(heading[:300])
+    return (found[1], found[2].strip()) if found else (heading, None)
+
+
+@lru_cache(maxsize=2**16)
+def says(heading: str, meaning: re.Pattern[str]) -> bool:
+    """Say whether a heading, apart from its unit and punctuation, has this meaning."""
+    words = re.sub(r"[\s_/,.&]+|:(?!\d)|-(?!\d)", " ", fold(split_unit(heading)[0])).strip()
+    return len(words) < 50 and bool(meaning.fullmatch(words))
+
+
+def stated_zone(heading: str) -> str | None:
+    """Return the clock that a heading such as `Date Time, GMT-07:00` names."""
+    found = re.search(rf"(?<![a-z]){_ZONE}", heading.lower())
+    return found[0].strip() if found else None
+
+
+def bare_unit(cell: str) -> str:
+    """Return a cell of a row of units without its brackets; a dash is no unit."""
+    return cell.strip("()[] ").strip("-")
+
+
+def is_unit_row(row: list[str]) -> bool:
+    """Say whether a row under the heading gives units."""
+    return any(is_unit(bare_unit(cell)) for cell in set(row) if cell)
