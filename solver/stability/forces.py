@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from damtwin.solver.errors import ModelError
+from damtwin.solver.fe.materials import GRAVITY, WATER_DENSITY
 
 Array = NDArray[np.float64]
 
-GRAVITY = 9.81
-WATER_WEIGHT = 1000 * GRAVITY
+WATER_WEIGHT = WATER_DENSITY * GRAVITY
 
 
 @dataclass(frozen=True)

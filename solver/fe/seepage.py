@@ -1,0 +1,226 @@
+"""Steady seepage through the foundation: heads, flow and uplift.
+
+Solves div(k grad h) = 0 on cells that shrink towards the heel, the toe, the curtain and the
+drains. The rock is taken as saturated, and the dam as watertight.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from damtwin.solver.errors import ModelError
+from damtwin.solver.fe.diffusion import diffusion_matrices
+from damtwin.solver.fe.factorize import factorize
+from damtwin.solver.fe.integration import face_rule
+from damtwin.solver.fe.layers import Layered, cut_layers
+from damtwin.solver.fe.materials import GRAVITY, WATER_DENSITY
+from damtwin.solver.mesh.elements import Array, Indices, Mask
+from damtwin.solver.mesh.model import Faces, Mesh, outer_faces
+
+_MOST_NODES = 40_000
+_BEDS = ("reservoir_bed", "tailwater_bed")
+
+
+@dataclass(frozen=True)
+class Curtain:
+    """A vertical grout curtain, `distance` m downstream of the heel and `depth` m below it."""
+
+    distance: float
+    depth: float
+    thickness: float
+    conductivity: float
+
+    def __post_init__(self) -> None:
+        if not (self.distance >= 0 and min(self.depth, self.thickness, self.conductivity) > 0):
+            raise ModelError(f"{self} needs a positive depth, thickness and conductivity.")
+
+
+@dataclass(frozen=True)
+class DrainLine:
+    """Vertical drains, `distance` m downstream of the heel and `depth` m below it.
+
+    They take away the share `effectiveness` of the head above their outlet, which is the highest
+    of the `gallery`'s elevation, the tailwater and the base.
+    """
+
+    distance: float
+    depth: float
+    effectiveness: float
+    gallery: float = -np.inf
+
+    def __post_init__(self) -> None:
+        if not (self.distance > 0 and self.depth > 0 and 0 <= self.effectiveness <= 1):
+            raise ModelError(f"{self} needs a distance, a depth and an effectiveness from 0 to 1.")
+
+
+@dataclass(frozen=True, eq=False)
+class Seepage:
+    """Heads as elevations in m, flows in m3/s and uplift in N; per metre on a plane mesh."""
+
+    layers: Layered
+    heads: Array
+    """At the nodes of `layers.mesh`."""
+    flow: float
+    """All that leaves the reservoir."""
+    drain_flow: float
+    uplift: float
+    """The vertical force of the water on the base."""
+
+    def head_at(self, points: ArrayLike) -> Array:
+        """Return the piezometric level at `points`, NaN at one outside the pervious zones."""
+        return self.layers.at(points, self.heads)
+
+    def nodal(self) -> Array:
+        """Return the heads at the structural nodes, NaN outside the pervious zones."""
+        return self.layers.on_coarse_nodes(self.heads)
+
+
+def solve_seepage(
+    mesh: Mesh,
+    conductivity: Mapping[str, float],
+    level: float,
+    tailwater: float = -np.inf,
+    curtain: Curtain | None = None,
+    drains: DrainLine | None = None,
+) -> Seepage:
+    """Return the flow from the `reservoir_bed` to the `tailwater_bed`, under the `base`.
+
+    `conductivity` is in m/s by zone, and zones left out are watertight. Where a bed is above its
+    water, it lets water out but not in.
+    """
+    if not (np.isfinite(level) and tailwater < np.inf):
+        raise ModelError(f"The levels {level} and {tailwater} must be numbers.")
+    layers, heel = _layers(mesh, conductivity, [wall for wall in (curtain, drains) if wall])
+    fine = layers.mesh
+    by_cell = np.array([conductivity.get(zone, 0.0) for zone in mesh.zones])[fine.zone]
+    if curtain:
+        by_cell = _grouted(fine, by_cell, heel, curtain)
+    matrix, _ = diffusion_matrices(fine, by_cell)
+    elevation, outlets = fine.nodes[:, -1], np.full(len(fine.nodes), np.inf)
+    upstream, downstream = (np.unique(fine.face_nodes(fine.boundary(bed))) for bed in _BEDS)
+    outlets[downstream] = np.maximum(tailwater, elevation[downstream])
+    outlets[upstream] = np.maximum(level, elevation[upstream])
+    wet = np.isfinite(outlets) & (outlets > elevation)
+    heads, drain_flow = _heads(matrix, outlets, wet), 0.0
+    if drains:
+        holes = np.setdiff1d(_drain_nodes(fine, heel, drains), np.r_[upstream, downstream])
+        collars = elevation[holes] - heel(fine.nodes[holes])[:, 1]
+        outlets[holes] = np.maximum(max(drains.gallery, tailwater), collars)
+        relieved = _heads(matrix, outlets, wet)
+        heads += drains.effectiveness * (relieved - heads)
+        drain_flow = -float((matrix @ heads)[holes].sum())
+    flow = float((matrix @ heads)[upstream[wet[upstream]]].sum())
+    return Seepage(layers, heads, flow, drain_flow, _uplift(fine, heads))
+
+
+Offsets = Callable[[Array], Array]
+"""Maps points to their (x, z) from a line across the valley, at the same y."""
+
+
+def _layers(
+    mesh: Mesh, conductivity: Mapping[str, float], walls: list[Curtain | DrainLine]
+) -> tuple[Layered, Offsets]:
+    cells, boundaries = _pervious(mesh, conductivity)
+    base = np.unique(mesh.face_nodes(boundaries["base"]))
+    edges = [np.intersect1d(base, mesh.face_nodes(boundaries[bed])) for bed in _BEDS]
+    if not all(map(len, edges)):
+        raise ModelError("Seepage needs a base that joins the reservoir_bed and the tailwater_bed.")
+    heel, toe = (_offsets(mesh.nodes[edge]) for edge in edges)
+    width = float(heel(mesh.nodes[edges[1]])[:, 0].max())
+    for wall in walls:
+        if wall.distance >= width:
+            raise ModelError(f"{wall} lies beyond the toe, {width:.1f} m from the heel.")
+
+    def depth(points: Array) -> Array:
+        from_heel = heel(points)
+        tips = [from_heel - [wall.distance, z] for wall in walls for z in (0, -wall.depth)]
+        nearest = np.linalg.norm([from_heel, toe(points), *tips], axis=2).min(axis=0)
+        return np.asarray(nearest)
+
+    most = max(_MOST_NODES, 2 * len(mesh.nodes))
+    return cut_layers(mesh, cells, boundaries, depth, abs(width) / 500, most), heel
+
+
+def _pervious(mesh: Mesh, conductivity: Mapping[str, float]) -> tuple[Indices, dict[str, Faces]]:
+    """Return the pervious cells, and their faces in the beds and under the dam."""
+    for zone, value in conductivity.items():
+        if zone not in mesh.zones or not 0 < value < np.inf:
+            raise ModelError(
+                f"The conductivity of {zone!r} is {value}. "
+                f"Give a positive one, for some of the zones {list(mesh.zones)}."
+            )
+    cells = np.flatnonzero(np.isin(mesh.zone, [mesh.zones.index(zone) for zone in conductivity]))
+    faces = outer_faces(mesh.cells[cells], mesh.element) if len(cells) else mesh.boundary("")
+    faces[:, 0] = cells[faces[:, 0]]
+    boundaries = {}
+    for name in ("base", *_BEDS):
+        within = np.isin(mesh.face_nodes(faces), mesh.face_nodes(mesh.boundary(name)))
+        boundaries[name] = faces[within.all(axis=1)]
+        if len(boundaries[name]) == 0:
+            raise ModelError(
+                f"Seepage needs pervious rock with a {name} under a watertight dam. "
+                "Model the foundation, and give a conductivity to its zones only."
+            )
+    return cells, boundaries
+
+
+def _offsets(line: Array) -> Offsets:
+    if line.shape[1] == 2:
+        return lambda points: points - line[line[:, 1].argmin()]
+    line = line[np.lexsort((line[:, 2], line[:, 1]))]
+    x, y, z = line[np.unique(line[:, 1].round(6), return_index=True)[1]].T
+    return lambda points: (
+        points[:, ::2] - np.column_stack([np.interp(points[:, 1], y, c) for c in (x, z)])
+    )
+
+
+def _crossed(mesh: Mesh, heel: Offsets, wall: Curtain | DrainLine) -> tuple[Mask, Array]:
+    """Return which cells a wall passes through, and how far downstream of it each node is."""
+    beyond = heel(mesh.nodes)[:, 0] - wall.distance - 1e-6
+    sides = beyond[mesh.cells] > 0
+    deep = heel(mesh.centres)[:, 1] < -wall.depth
+    return sides.any(axis=1) & ~sides.all(axis=1) & ~deep, beyond
+
+
+def _grouted(mesh: Mesh, conductivity: Array, heel: Offsets, curtain: Curtain) -> Array:
+    """Return conductivities with the curtain's resistance in series in the cells it crosses."""
+    crossed, beyond = _crossed(mesh, heel, curtain)
+    width = np.ptp(beyond[mesh.cells], axis=1)
+    added = curtain.thickness * np.maximum(1 / curtain.conductivity - 1 / conductivity, 0)
+    return np.asarray(1 / (1 / conductivity + crossed * added / width))
+
+
+def _drain_nodes(mesh: Mesh, heel: Offsets, drains: DrainLine) -> Indices:
+    """Return the nearer end of each edge that the drains cross."""
+    crossed, beyond = _crossed(mesh, heel, drains)
+    cells = mesh.cells[crossed]
+    apart = np.abs(beyond[cells])
+    return np.unique(cells[apart <= np.ptp(beyond[cells], axis=1, keepdims=True) / 2 + 1e-9])
+
+
+def _heads(matrix: sparse.csr_array, outlets: Array, wet: Mask) -> Array:
+    """Return heads that equal `outlets` where `wet`, and elsewhere stay at or below them."""
+    datum = outlets.min()
+    # The lowest outlet is held throughout, so that the heads are always determined.
+    always = wet | (outlets == datum)
+    held, tolerance = np.isfinite(outlets), 1e-7
+    for _ in range(50):
+        heads = np.where(held, outlets - datum, 0)
+        rows = matrix[~held]
+        heads[~held] = factorize(rows[:, ~held])(-(rows @ heads))
+        leaving = matrix @ heads <= tolerance * matrix.diagonal()
+        following = always | np.where(held, leaving, heads + datum > outlets + tolerance)
+        if (following == held).all():
+            return heads + datum
+        held = following
+    raise ModelError("The seepage faces did not settle. Check the levels, the beds and the drains.")
+
+
+def _uplift(mesh: Mesh, heads: Array) -> float:
+    rule = face_rule(mesh, mesh.boundary("base"))
+    pressure = np.einsum("fpn,fn->fp", rule.values, heads[rule.nodes]) - rule.positions[..., -1]
+    upward = rule.weights * rule.normals[..., -1]
+    return float(WATER_DENSITY * GRAVITY * (np.maximum(pressure, 0) * upward).sum())

@@ -1,0 +1,223 @@
+"""Transient heat conduction through a dam, driven by air and water temperatures.
+
+Solves rho c dT/dt = div(k grad T) with a film on the exposed faces, on layers cut into the
+structural mesh. The field is projected on a rational Krylov basis of a few hundred shapes, in
+which each time step is exact for temperatures that are linear between their samples.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.special import exprel
+
+from damtwin.solver.errors import ModelError
+from damtwin.solver.fe.diffusion import diffusion_matrices
+from damtwin.solver.fe.exposure import areas_below, exposed_layers, surface_layer
+from damtwin.solver.fe.factorize import factorize
+from damtwin.solver.fe.integration import cell_rule
+from damtwin.solver.fe.locate import rows_at
+from damtwin.solver.mesh.elements import Array, Indices
+from damtwin.solver.fe.layers import Layered
+from damtwin.solver.mesh.model import Mesh
+
+DAY = 86_400.0
+YEAR = 365.25 * DAY
+
+_STAGES = 25
+
+
+@dataclass(frozen=True)
+class HeatProperties:
+    """Conductivity in W/(m K), heat capacity by volume in J/(m3 K), and films in W/(m2 K)."""
+
+    conductivity: float = 2.0
+    capacity: float = 2400 * 900.0
+    air_film: float = 13.0
+    water_film: float = 500.0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not 0 < value < np.inf:
+                raise ModelError(f"The thermal {name} is {value}; it must be above zero.")
+
+
+@dataclass(frozen=True)
+class Weather:
+    """Air and water temperatures in C and the reservoir level in m, every `step` seconds."""
+
+    air: Array
+    water: Array
+    level: Array
+    step: float = DAY
+
+    def __post_init__(self) -> None:
+        if not (len(self.air) == len(self.water) == len(self.level) > 1 and self.step > 0):
+            raise ModelError("Give air, water and level at the same two or more, even times.")
+        for name in ("air", "water", "level"):
+            gaps = np.flatnonzero(~np.isfinite(getattr(self, name)))
+            if len(gaps):
+                raise ModelError(
+                    f"The {name} record has no value at step {gaps[0]}; fill its gaps."
+                )
+
+
+@dataclass(frozen=True, eq=False)
+class Temperatures:
+    """The field at every step: `shapes` (nodes of the layers, any) times `states` (steps, any)."""
+
+    layers: Layered
+    shapes: Array
+    states: Array
+
+    def at(self, points: ArrayLike) -> Array:
+        """Return the temperatures (steps, points), NaN at a point outside the conducting zones."""
+        return self.states @ self.layers.at(points, self.shapes).T
+
+    def nodal(self, step: int) -> Array:
+        """Return the temperature at the structural nodes, NaN outside the conducting zones."""
+        return self.layers.on_coarse_nodes(self.shapes @ self.states[step])
+
+    def equivalent(self, step: int) -> Array:
+        """Return the nodal field that deforms the structural mesh as the true one does.
+
+        It is the least-squares fit to the true field, whose skin those cells cannot follow.
+        """
+        return np.asarray(self._fitted_shapes @ self.states[step])
+
+    def response(self, weights: Array) -> Array:
+        """Return (steps, sensors) from adjoint `weights` (sensors, structural nodes), per K."""
+        return np.asarray(self.states @ (weights @ self._fitted_shapes).T)
+
+    @cached_property
+    def _fitted_shapes(self) -> Array:
+        coarse, fine = self.layers.coarse, self.layers.mesh
+        rule = cell_rule(fine)
+        points = (rule.values @ self.layers.corners).reshape(-1, fine.dimension)
+        on_coarse = _sampling(coarse, self.layers.parent, coarse.element.shape(points)[0])
+        on_fine = _sampling(
+            fine, np.arange(len(fine.cells)), np.tile(rule.values, (len(fine.cells), 1))
+        )
+        weighted = on_coarse.T @ sparse.diags_array(rule.weights.ravel())
+        mass = weighted @ on_coarse
+        outside = sparse.diags_array((mass.diagonal() == 0).astype(float))
+        return factorize(sparse.csr_array(mass + outside))((weighted @ on_fine) @ self.shapes)
+
+
+def _sampling(mesh: Mesh, cells: Indices, values: Array) -> sparse.csr_array:
+    """Return the matrix from nodal values to points, of which each of `cells` has as many."""
+    nodes = np.repeat(mesh.cells[cells], len(values) // len(cells), axis=0)
+    return rows_at(nodes, values, len(mesh.nodes))
+
+
+def conduct(
+    mesh: Mesh,
+    zones: Sequence[str],
+    weather: Weather,
+    properties: HeatProperties | None = None,
+    initial: float | None = None,
+) -> Temperatures:
+    """Return the temperatures in `zones`, which are insulated from the rest and the supports.
+
+    Without a uniform `initial` temperature, the record's first year is taken to have gone before.
+    """
+    heat = properties or HeatProperties()
+    layers = _layers(mesh, zones, weather, heat)
+    levels, stage = _stages(layers.mesh, weather.level)
+    wet = areas_below(layers.mesh, "upstream", levels)
+    whole = sum(areas_below(layers.mesh, name, np.array([np.inf])) for name in ("upstream", "dry"))
+    # The conductance in W/K from each node to the air and to the water: (stages, nodes, 2).
+    films = np.stack([heat.air_film * (whole - wet).T, heat.water_film * wet.T], axis=2)
+    conduction, storage = diffusion_matrices(layers.mesh, heat.conductivity)
+    capacity = heat.capacity * storage
+    shapes = _basis(conduction, capacity, films, weather)
+    inner, skin = shapes.T @ (conduction @ shapes), films.any(axis=(0, 2))
+    outer, films = shapes[skin], films[:, skin]
+    matrices = np.array([inner + outer.T * film.sum(axis=1) @ outer for film in films])
+    start = None if initial is None else initial * capacity.sum(axis=0) @ shapes
+    return Temperatures(layers, shapes, _march(matrices, outer.T @ films, stage, weather, start))
+
+
+def _layers(mesh: Mesh, zones: Sequence[str], weather: Weather, heat: HeatProperties) -> Layered:
+    if not zones or not set(zones) <= set(mesh.zones):
+        raise ModelError(f"Heat needs some of the zones {list(mesh.zones)}, not {list(zones)}.")
+    cells = np.flatnonzero(np.isin(mesh.zone, [mesh.zones.index(zone) for zone in zones]))
+    diffusivity = heat.conductivity / heat.capacity
+    layers = exposed_layers(mesh, cells, 0.7 * np.sqrt(diffusivity * weather.step))
+    reached, wave = surface_layer(layers.mesh), np.sqrt(diffusivity * YEAR / np.pi)
+    if reached > wave / 2:
+        raise ModelError(
+            f"The cells at the faces are {reached:.1f} m deep even when cut, too deep for an "
+            f"annual wave of {wave:.1f} m. Use bricks, or a mesh that is finer at the faces."
+        )
+    return layers
+
+
+def _stages(mesh: Mesh, level: Array) -> tuple[Array, Indices]:
+    """Return a few levels that span the record, and the nearest of them at each step."""
+    level = np.clip(level, mesh.nodes[:, -1].min(), mesh.nodes[:, -1].max() + 0.01)
+    spacing = np.ptp(level) / (_STAGES - 1) or 1.0
+    steps, stage = np.unique(np.rint((level - level.min()) / spacing), return_inverse=True)
+    return level.min() + spacing * steps, stage
+
+
+def _basis(
+    conduction: sparse.csr_array, capacity: sparse.csr_array, films: Array, weather: Weather
+) -> Array:
+    """Return capacity-orthonormal shapes that span the response to each stage's air and water."""
+    matrix = conduction + sparse.diags_array(films[-1].sum(axis=1))
+    sources = np.column_stack([films[-1], np.diff(films[:, :, 1], axis=0).T])
+    sources = _orthonormal(sources, sources)
+    slowest = min(YEAR, weather.step * len(weather.air)) / 5
+    shapes = np.empty((len(sources), 0))
+    for rate in (0, *np.geomspace(1 / slowest, 1 / weather.step, 3)):
+        solve, loads = factorize(sparse.csr_array(matrix + rate * capacity)), sources
+        for _ in range(2):
+            new = solve(loads)
+            for _ in range(2):
+                new -= shapes @ (shapes.T @ (capacity @ new))
+                new = _orthonormal(new, capacity @ new)
+            shapes, loads = np.hstack([shapes, new]), capacity @ new
+    return shapes
+
+
+def _orthonormal(vectors: Array, weighted: Array) -> Array:
+    gram = vectors.T @ weighted
+    scale = 1 / np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), np.inf))
+    sizes, turns = np.linalg.eigh(gram * np.outer(scale, scale))
+    kept = sizes > 1e-9
+    return np.asarray(vectors @ (scale[:, None] * turns[:, kept] / np.sqrt(sizes[kept])))
+
+
+def _march(
+    matrices: Array, sources: Array, stage: Indices, weather: Weather, start: Array | None
+) -> Array:
+    """Return the states of x' + matrix x = source (air, water), each taken at the step's stage."""
+    steppers = [_stepper(*pair, weather.step) for pair in zip(matrices, sources, strict=True)]
+    ambient = np.column_stack([weather.air, weather.water])
+    steps = np.arange(1, len(ambient))
+    if start is None:
+        year = np.arange(min(round(YEAR / weather.step), len(ambient)))
+        shares = np.bincount(stage[year], minlength=len(matrices)) / len(year)
+        load = np.einsum("tsa,ta->s", sources[stage[year]], ambient[year]) / len(year)
+        start = np.linalg.solve(np.tensordot(shares, matrices, 1), load)
+        if len(year) == round(YEAR / weather.step):
+            steps = np.concatenate([np.tile(np.roll(year, -1), 3), steps])
+    states = np.empty((len(ambient), len(start)))
+    states[0], last = start, 0
+    for step in steps:
+        known = np.concatenate([states[last], ambient[last], ambient[step]])
+        states[step], last = steppers[stage[step]] @ known, step
+    return states
+
+
+def _stepper(matrix: Array, source: Array, step: float) -> Array:
+    """Return the matrix from (state, earlier ambient, later ambient) to the later state."""
+    rates, modes = np.linalg.eigh(matrix)
+    kept, mean = np.exp(-rates * step), exprel(-rates * step)
+    steady = modes.T @ source / rates[:, None]
+    parts = [kept[:, None] * modes.T, (mean - kept)[:, None] * steady, (1 - mean)[:, None] * steady]
+    return np.asarray(modes @ np.hstack(parts))
