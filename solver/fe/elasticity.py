@@ -12,6 +12,7 @@ from damtwin.solver.fe.factorize import Solve, factorize
 from damtwin.solver.fe.integration import assemble, cell_rule, scatter
 from damtwin.solver.fe.materials import Materials
 from damtwin.solver.fe.stiffness import CellMatrices
+from damtwin.solver.fe.water import Wetting
 from damtwin.solver.mesh.elements import Array, Indices
 from damtwin.solver.mesh.model import Mesh
 
@@ -83,6 +84,11 @@ class Elasticity:
             self._assemble(np.flatnonzero(self.mesh.zone == zone), CellMatrices.heating, 1) * alpha
             for zone, alpha in enumerate(self.materials.expansion)
         )
+
+    @cached_property
+    def upstream(self) -> Wetting:
+        """Return the faces on which the reservoir acts."""
+        return Wetting(self.mesh, self.mesh.required("upstream"))
 
     def stiffness_of(self, cells: Indices) -> sparse.csr_array:
         """Return the part of `stiffness` that `cells` give."""

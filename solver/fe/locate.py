@@ -46,7 +46,8 @@ def locate(mesh: Mesh, points: ArrayLike, names: Sequence[str] = ()) -> tuple[In
     if len(lost):
         given = np.atleast_2d(np.asarray(points))
         listed = "; ".join(
-            f"{names[each] if names else 'A point'} at {given[each].tolist()}" for each in lost[:10]
+            f"{names[each] if len(names) else 'A point'} at {given[each].tolist()}"
+            for each in lost[:10]
         )
         spans = ", ".join(
             f"{'xyz'[axis]} {column.min():.2f} to {column.max():.2f}"

@@ -71,8 +71,7 @@ class CellMatrices:
     @cached_property
     def _lame(self) -> tuple[Array, Array]:
         nu = self.poisson[:, None, None]
-        thin = self.mesh.dimension == 2 and self.mesh.plane == "stress"
-        return nu / (1 + nu) / (1 - nu if thin else 1 - 2 * nu), 0.5 / (1 + nu)
+        return nu / (1 + nu) / (1 - nu if self.mesh.is_thin else 1 - 2 * nu), 0.5 / (1 + nu)
 
     @cached_property
     def _rule(self) -> CellRule:
@@ -115,8 +114,9 @@ class CellMatrices:
     @cached_property
     def _whole_heating(self) -> Array:
         nu = self.poisson[:, None, None]
-        thin = self.mesh.dimension == 2 and self.mesh.plane == "stress"
-        return np.asarray(self._weighted @ self._rule.values / (1 - nu if thin else 1 - 2 * nu))
+        return np.asarray(
+            self._weighted @ self._rule.values / (1 - nu if self.mesh.is_thin else 1 - 2 * nu)
+        )
 
     @cached_property
     def _condensed(self) -> Array:

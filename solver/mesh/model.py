@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 import skfem
 
+from damtwin.solver.errors import ModelError
 from damtwin.solver.mesh.elements import ELEMENTS, Array, Element, Indices, Mask
 
 Faces = Indices
@@ -55,6 +56,11 @@ class Mesh:
         return [0, 2] if self.dimension == 2 else [0, 1, 2]
 
     @property
+    def is_thin(self) -> bool:
+        """Return whether the mesh is in plane stress."""
+        return self.dimension == 2 and self.plane == "stress"
+
+    @property
     def face_element(self) -> Element:
         """Return the element that the faces are."""
         return ELEMENTS[self.element.face]
@@ -72,6 +78,15 @@ class Mesh:
     def boundary(self, name: str) -> Faces:
         """Return the faces called `name`; there may be none."""
         return self.boundaries.get(name, np.empty((0, 2), dtype=np.intp))
+
+    def required(self, name: str) -> Faces:
+        """Return the faces called `name`, which a load cannot do without."""
+        if not len(self.boundary(name)):
+            raise ModelError(
+                f"This load acts on the {name} faces, and the model has none. "
+                f"For a mesh file, name their set as geometry.{name}."
+            )
+        return self.boundaries[name]
 
     def face_nodes(self, faces: Faces) -> Indices:
         """Return the nodes of `faces` as cells of `face_element` with outward normals."""

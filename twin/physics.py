@@ -1,0 +1,256 @@
+"""From the dam's description to the solver's inputs."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, replace
+
+import numpy as np
+
+from damtwin.events.catalog.base import DAM
+from damtwin.events.catalog.sensors import Sensor
+from damtwin.events.catalog.structure import (
+    ROCK,
+    ArchGeometry,
+    Generated,
+    GravityGeometry,
+    MeshGeometry,
+    SectionGeometry,
+    Structure,
+    Zone,
+)
+from damtwin.solver.errors import ModelError
+from damtwin.solver.fe.accuracy import Discretisation, compare_meshes
+from damtwin.solver.fe.elasticity import Elasticity
+from damtwin.solver.fe.integration import volumes
+from damtwin.solver.fe.locate import locate
+from damtwin.solver.fe.materials import Materials
+from damtwin.solver.fe.probes import Probe, Quantity, probe_points
+from damtwin.solver.mesh.arch import Arch, arch_mesh
+from damtwin.solver.mesh.elements import Array, Mask
+from damtwin.solver.mesh.foundation import Foundation
+from damtwin.solver.mesh.gravity import Block, gravity_mesh
+from damtwin.solver.mesh.model import Mesh
+from damtwin.solver.mesh.section import section_mesh
+from damtwin.twin.errors import Refused
+from damtwin.twin.units import convert
+
+GPA = 1e9
+_QUANTITIES: dict[str, Quantity] = {name: name for name in ("displacement", "strain", "stress")}
+_SI_UNITS = {"displacement": "m", "strain": "strain", "stress": "Pa"}
+_BOUNDARIES = {"upstream", "downstream", "crest", "base", "reservoir_bed", "tailwater_bed"}
+_FINER = 1.5
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Turn the solver's complaints into refusals."""
+    try:
+        yield
+    except ModelError as error:
+        raise Refused(str(error)) from error
+
+
+@refusing()
+def survey(
+    structure: Structure, sensors: Iterable[Sensor], mesh_file: bytes | None = None
+) -> dict[str, dict[str, float]]:
+    """Check the structure and its sensors, and return the m3 of each zone in each section."""
+    sensors = list(sensors)
+    mesh = build_mesh(structure, sensors, mesh_file)
+    names, points = probe_points(mesh, probes(sensors))
+    unit_factors(sensors)
+    # A piezometer lies in the rock, so it has no computed value unless the rock is modelled.
+    kinds = ["temperature", *["piezometric_level", "pressure"] * (ROCK in structure.materials)]
+    placed = {each.id: each.position for each in sensors if each.kind in kinds and each.position}
+    if names or placed:
+        locate(mesh, [*points, *placed.values()], [*names, *(f"Sensor {name}" for name in placed)])
+    volume = volumes(mesh)
+    members = {name: mesh.section == index for index, name in enumerate(mesh.sections)}
+    members[DAM] = np.ones(len(volume), dtype=bool)
+    return {
+        section: {
+            mesh.zones[zone]: float(volume[cells & (mesh.zone == zone)].sum())
+            for zone in np.unique(mesh.zone[cells])
+        }
+        for section, cells in members.items()
+        if cells.any()
+    }
+
+
+@refusing()
+def build_mesh(
+    structure: Structure, sensors: Iterable[Sensor] = (), mesh_file: bytes | None = None
+) -> Mesh:
+    """Return the structure's mesh. Its zones are the materials, in their order."""
+    geometry, zones = structure.geometry, tuple(structure.materials)
+    if isinstance(geometry, MeshGeometry):
+        return _read(geometry, zones, sensors, mesh_file)
+    mesh = _generate(geometry, ROCK in zones)
+    zone = np.array([zones.index(name) for name in (structure.body, ROCK)[: len(mesh.zones)]])
+    zone = zone[mesh.zone]
+    for rule in geometry.zones:
+        zone[_in_box(mesh, rule) & (zone == zones.index(rule.within or structure.body))] = (
+            zones.index(rule.name)
+        )
+    for index, name in enumerate(zones):
+        if index not in zone:
+            raise Refused(
+                f"The zone {name!r} has no elements. Check the ranges in [[geometry.zones]], "
+                "or raise geometry.refinement."
+            )
+    return replace(mesh, zones=zones, zone=zone)
+
+
+def build_materials(
+    structure: Structure,
+    moduli_gpa: Mapping[str, float] | None = None,
+    multiplier: Array | None = None,
+) -> Materials:
+    """Return the materials by zone, with `moduli_gpa` in place of the described moduli."""
+    described, changed = structure.materials, moduli_gpa or {}
+    for name in changed.keys() - described.keys():
+        raise Refused(f"There is no zone {name!r}. The zones are: {', '.join(described)}.")
+    geometry = structure.geometry
+    massless = isinstance(geometry, Generated) and (
+        geometry.foundation is None or geometry.foundation.massless
+    )
+    weightless = rock_zones(structure) if massless else set()
+    rows = [
+        (
+            changed.get(name, each.modulus_gpa) * GPA,
+            each.poisson,
+            0 if name in weightless else each.density,
+            each.expansion,
+        )
+        for name, each in described.items()
+    ]
+    modulus, poisson, density, expansion = np.array(rows, dtype=float).T
+    return Materials(modulus, poisson, density, expansion, multiplier)
+
+
+def rock_zones(structure: Structure) -> set[str]:
+    """Return the zones of the foundation: `rock`, and those that were cut from it."""
+    found = {ROCK}
+    for zone in structure.geometry.zones if isinstance(structure.geometry, Generated) else ():
+        if zone.within in found:
+            found.add(zone.name)
+    return found & structure.materials.keys()
+
+
+def permeabilities(structure: Structure) -> Array:
+    """Return the permeability of each zone in m/s."""
+    rock = rock_zones(structure)
+    return np.array(
+        [
+            each.permeability or (1e-7 if name in rock else 1e-10)
+            for name, each in structure.materials.items()
+        ]
+    )
+
+
+def probes(sensors: Iterable[Sensor]) -> list[Probe]:
+    """Return a probe, named by its id, for each sensor that elasticity gives a value.
+
+    These are displacements with a position, downstream unless they have a direction, and strains
+    and stresses with both.
+    """
+    return [
+        Probe(each.id, each.position, each.direction or (1, 0, 0), each.reference, quantity)
+        for each in sensors
+        if (quantity := _QUANTITIES.get(each.kind))
+        and each.position
+        and (each.direction or quantity == "displacement")
+    ]
+
+
+def unit_factors(sensors: Sequence[Sensor]) -> Array:
+    """Return for each of `probes(sensors)` the factor from its SI value to its sensor's unit."""
+    units = {each.id: each.unit for each in sensors}
+    factors = []
+    for probe in probes(sensors):
+        try:
+            factors.append(convert(1.0, _SI_UNITS[probe.quantity], units[probe.name]))
+        except Refused as error:
+            raise Refused(f"Sensor {probe.name} measures {probe.quantity}. {error}") from error
+    return np.array(factors)
+
+
+@refusing()
+def discretisation_error(structure: Structure) -> Discretisation:
+    """Estimate a generated mesh's relative errors, by solving on a finer one too."""
+    geometry = structure.geometry
+    if isinstance(geometry, MeshGeometry):
+        raise Refused(f"{geometry.file} cannot be refined here. Compare it with a finer mesh.")
+    finer = geometry.model_copy(update={"refinement": geometry.refinement * _FINER})
+    coarse, fine = (
+        Elasticity(build_mesh(each), build_materials(each))
+        for each in (structure, structure.model_copy(update={"geometry": finer}))
+    )
+    return compare_meshes(coarse, fine, _FINER)
+
+
+def _generate(geometry: SectionGeometry | GravityGeometry | ArchGeometry, on_rock: bool) -> Mesh:
+    if isinstance(geometry, ArchGeometry):
+        height = geometry.height
+    else:
+        height = float(np.ptp(geometry.outline, axis=0)[1])
+    given, usual = geometry.foundation, 1.5 * height
+    extent = (given.reach or usual, given.depth or usual) if given else (usual, usual)
+    foundation = Foundation(*extent) if on_rock else None
+    match geometry:
+        case SectionGeometry():
+            return section_mesh(geometry.outline, geometry.plane, foundation, geometry.refinement)
+        case GravityGeometry():
+            blocks = [Block(each.name, each.length, each.base) for each in geometry.blocks]
+            return gravity_mesh(
+                geometry.outline, blocks, foundation, geometry.refinement, geometry.start
+            )
+        case ArchGeometry():
+            return _arch(geometry, foundation)
+
+
+def _arch(geometry: ArchGeometry, foundation: Foundation | None) -> Mesh:
+    arch = Arch(
+        **{field.name: getattr(geometry, field.name) for field in fields(Arch)}
+        | {
+            "base_length": geometry.base_length or geometry.crest_length / 3,
+            "base_radius": geometry.base_radius or geometry.crest_radius,
+        }
+    )
+    along = 20 + -20 % max(1, len(geometry.blocks))
+    divisions = geometry.divisions or (2, along, 8)
+    return arch_mesh(arch, geometry.blocks, foundation, divisions, geometry.refinement)
+
+
+def _read(
+    geometry: MeshGeometry, zones: Sequence[str], sensors: Iterable[Sensor], data: bytes | None
+) -> Mesh:
+    # Loading meshio takes a moment that generated meshes need not spend.
+    from damtwin.solver.mesh.files import read_mesh
+
+    if data is None:
+        raise Refused(f"The mesh {geometry.file} is missing. Put it beside dam.toml, and apply.")
+    sections = {*geometry.sections, *(each.section for each in sensors)} - {DAM}
+    return read_mesh(
+        geometry.file,
+        data,
+        zones=zones,
+        fixed=geometry.fixed,
+        boundaries=geometry.model_dump(include=_BOUNDARIES, exclude_none=True),
+        sections=sorted(sections),
+        plane=geometry.plane,
+        unit=geometry.unit,
+        up=geometry.up,
+    )
+
+
+def _in_box(mesh: Mesh, rule: Zone) -> Mask:
+    inside = np.ones(len(mesh.cells), dtype=bool)
+    for axis, centres in zip(mesh.axes, mesh.centres.T, strict=True):
+        low, high = (rule.x, rule.y, rule.z)[axis] or (-np.inf, np.inf)
+        inside &= (low <= centres) & (centres < high)
+    for name in set(rule.blocks) - set(mesh.sections):
+        raise Refused(f"The zone {rule.name!r} names the block {name!r}, which the geometry lacks.")
+    if rule.blocks:
+        inside &= np.isin(mesh.section, [mesh.sections.index(name) for name in rule.blocks])
+    return inside
