@@ -31,7 +31,7 @@ class Ahead:
 
     @cached_property
     def _kernels(self) -> Array:
-        return np.array([self.decay, 0.9])[:, None] ** np.arange(_WINDOW)
+        return np.vander([self.decay, 0.9], _WINDOW, increasing=True)
 
     def forecast(self, times: Times, residuals: Array, expected: Array) -> tuple[Array, Array]:
         """Return each residual's forecast and 95% half-width; NaN with no earlier residual."""
@@ -43,9 +43,9 @@ class Ahead:
     def _forecast(self, times: Times, residuals: Array, expected: Array) -> tuple[Array, Array]:
         earlier = np.concatenate([_BLANK, residuals[:-1]])
         last, second, third = earlier[2:], earlier[1:-1], earlier[:-2]
-        change = np.fmin(np.abs(last - second), self.jump)
-        lone = (change == self.jump) & (np.abs(last - third) > self.jump)
-        trusted = np.isfinite(last) & ~lone
+        # NaN spreads on purpose: a residual is lone only if both predecessors are known.
+        change = np.minimum(np.abs(last - second), np.abs(last - third))
+        trusted = np.isfinite(last) & ~(change > self.jump)
         clean, weight = np.where(trusted, last, 0.0), trusted.astype(np.float64)
         recent, longer = self._kernels
         count = np.convolve(weight, longer, "valid")
@@ -54,10 +54,13 @@ class Ahead:
         fast = np.convolve(clean, recent, "valid") / (
             np.convolve(weight, recent, "valid") + 0 * count
         )
-        scatter = np.convolve(change * weight, longer, "valid") / count
+        scatter = np.convolve(np.fmin(change, self.jump) * weight, longer, "valid") / count
         anchor = np.maximum.accumulate(np.arange(times.size) * trusted[_WINDOW - 1 :]) - 1
         gap = np.abs(times - times[anchor]) / self.spacing
         centre = slow + self.persistence**gap * (fast - slow)
+        # After a confirmed step the means lag behind, and the last residual leads.
+        lead = residuals[anchor]
+        centre = np.minimum(np.maximum(centre, lead - self.jump / 2), lead + self.jump / 2)
         return centre, np.array([np.sqrt(gap), np.abs(expected - expected[anchor]), scatter])
 
 
@@ -68,7 +71,7 @@ def calibrate(runs: list[tuple[Series, Array]], floor: float) -> Ahead:
     """
     changes = np.abs(np.concatenate([np.diff(run.values) for run, _ in runs]))
     gaps = np.concatenate([np.diff(run.times) for run, _ in runs])
-    jump = max(JUMP * float(np.quantile(changes, 0.9)), 2 * floor)
+    jump = max(2.5 * float(np.quantile(changes, 0.9)), 2 * floor)
     # One blank window between runs keeps each from informing the next.
     times = np.concatenate([np.pad(run.times, (READINGS, 0), "edge") for run, _ in runs])
     residuals = np.concatenate([part for run, _ in runs for part in (_BLANK, run.values)])
@@ -94,11 +97,9 @@ def _spread(errors: Array, causes: Array, floor: float) -> Array:
     for _ in range(50):
         scale = weights @ causes + floor / 10
         weights *= (causes @ (errors / scale**2)) / (causes @ (1 / scale) + 1e-300)
-    weights[0] += 0.1 * errors.mean() + floor / 10
+    # A firm constant share keeps a calm spell from making the band too eager.
+    weights[0] += errors.mean() + floor / 10
     share = min(0.95 * (1 + 1 / errors.size), 1)
     weights *= np.quantile(errors / (weights @ causes), share)
     weights[0] = max(weights[0], floor)
     return np.asarray(weights)
-
-
-JUMP = 2.5

@@ -44,7 +44,5 @@ class Curve:
         if self.water_table.size:
             water += np.interp(factors.load("level", frame), *self.water_table)
         irreversible = np.interp(factors.times, self.drift_table[0], self.drift_table[1])
-        irreversible += self.ageing_weights @ ageing(
-            factors.times, self.start, self.ageing_weights.size
-        )
+        irreversible += self.ageing_weights @ ageing(factors.times, self.start)
         return water, thermal, irreversible

@@ -8,6 +8,7 @@ year (`sin1`, `cos2`). `wet` is air temperature times relative level, and `thrus
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -58,6 +59,10 @@ class Frame:
         """Return for how long a reading bridges a gap in the past of `load`."""
         return max(2 * self.max_age(load), 3 * DAY)
 
+    def key(self, name: str) -> Hashable:
+        """Return what a factor depends on, so that sensors share it wherever they can."""
+        return name, self if "level" in loads_of((name,)) else self.max_ages
+
     def bridging(self) -> "Frame":
         """Return the frame for reading past loads, in which short gaps are bridged."""
         return replace(self, max_ages=tuple(map(self.hold, LOADS)))
@@ -68,6 +73,7 @@ class Frame:
         return holds + (MEMORY_DAYS + 1) * DAY * any("~" in term for term in terms)
 
 
+@cache
 def loads_of(terms: tuple[str, ...]) -> tuple[str, ...]:
     """Return the loads that `terms` need."""
     names = {name.split("~")[0].split(">")[0] for term in terms for name in term.split("*")}
@@ -80,16 +86,14 @@ def is_thermal(term: str) -> bool:
     return any(name.startswith(_THERMAL) for name in term.split("*"))
 
 
-def ageing(times: Times, start: int, count: int = 4) -> Array:
-    """Return the first `count` irreversible factors, a row each.
+def ageing(times: Times, start: int) -> Array:
+    """Return the four irreversible factors, a row each.
 
     With d the time since `start` in hundreds of days: d, ln(1 + d), d/(1 + d) and 1 - exp(-d).
     """
     age = (times - start) / (100 * DAY)
-    if count == 1:
-        return age[None]
     after = np.maximum(age, 0)
-    return np.array([age, np.log1p(after), after / (1 + after), -np.expm1(-after)])[:count]
+    return np.array([age, np.log1p(after), after / (1 + after), -np.expm1(-after)])
 
 
 class Factors:
@@ -113,7 +117,7 @@ class Factors:
 
     def factor(self, name: str, frame: Frame) -> Array:
         """Return one factor at each time."""
-        return self._once((name, frame), lambda: self._compute(name, frame))
+        return self._once(frame.key(name), lambda: self._compute(name, frame))
 
     def load(self, name: str, frame: Frame) -> Array:
         """Return the last reading of a load at each time, or NaN if it is too old."""
@@ -133,7 +137,7 @@ class Factors:
     def _compute(self, name: str, frame: Frame) -> Array:
         if name in SEASON:
             angle = 2 * np.pi * int(name[3]) / YEAR * (self.times % YEAR)
-            return np.sin(angle) if name.startswith("sin") else np.cos(angle)
+            return np.asarray(np.sin(angle) if name.startswith("sin") else np.cos(angle))
         if ">" in name:
             return np.maximum(self.factor("level", frame) - float(name.split(">")[1]), 0)
         if "~" in name:
@@ -146,7 +150,7 @@ class Factors:
         signal, days = name.split("~")
         load = _SOURCES.get(signal, (signal,))[0]
         history = self._once(
-            ("history", signal, frame),
+            ("history", frame.key(signal)),
             lambda: History(
                 self._signal(signal, frame), self.times, frame.hold(load), amounts=load == "rain"
             ),

@@ -14,28 +14,37 @@ SEQUENCE_DAYS = 14
 _CHUNK = 512
 
 
-def inputs(kind: str, terms: tuple[str, ...], start: int, factors: Factors, frame: Frame) -> Array:
-    """Return the terms and the ageing factors, shaped (times, days, factors), oldest day first."""
+def inputs(
+    kind: str, terms: tuple[str, ...], dates: tuple[int, ...], factors: Factors, frame: Frame
+) -> Array:
+    """Return the inputs, shaped (times, days, inputs), oldest day first.
+
+    They are the terms, the ageing since the first of `dates`, and a step at each of the others.
+    """
     days = range(SEQUENCE_DAYS - 1, 0, -1) if kind == "lstm" else ()
     steps = [*((factors.earlier(day * DAY), frame.bridging()) for day in days), (factors, frame)]
-    rows = [np.vstack([at.matrix(terms, view), ageing(at.times, start)]) for at, view in steps]
+    shifts = [factors.times >= date for date in dates[1:]]
+    rows = [
+        np.vstack([at.matrix(terms, view), ageing(at.times, dates[0]), *shifts])
+        for at, view in steps
+    ]
     return np.array(rows).transpose(2, 0, 1)
 
 
 @dataclass(frozen=True)
 class Learned:
-    """A learner on standardised inputs. `scaling` holds the centres and spreads, the output's last."""
+    """A learner. `scaling` holds the centres and spreads of the inputs, then of the output."""
 
     kind: str
     terms: tuple[str, ...]
-    start: int
+    dates: tuple[int, ...]
     scaling: Array
     weights: Weights
 
     def parts(self, factors: Factors, frame: Frame) -> Parts:
-        """Return the parts: what is lost as the water, then the thermal inputs go to their means."""
+        """Return what is lost as the water, then the thermal inputs go to their means; the rest."""
         centre, spread = self.scaling
-        raw = inputs(self.kind, self.terms, self.start, factors, frame)
+        raw = inputs(self.kind, self.terms, self.dates, factors, frame)
         known = np.isfinite(raw).all(axis=(1, 2))
         scaled = (raw[known] - centre[:-1]) / spread[:-1]
         aged = np.arange(scaled.shape[2]) >= len(self.terms)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from damtwin.solver.errors import ModelError
-from damtwin.solver.predict.ahead import READINGS, Ahead, calibrate
+from damtwin.solver.predict.ahead import Ahead
 from damtwin.solver.predict.behaviour import Behaviour
 from damtwin.solver.predict.curve import Curve, Responses
+from damtwin.solver.predict.detection import Detector, learn_normal
 from damtwin.solver.predict.factors import Factors, Frame, loads_of
 from damtwin.solver.predict.learned import SEQUENCE_DAYS, Learned
 from damtwin.solver.predict.loads import DAY, YEAR, Array, Loads, Mask, Series, Times
@@ -81,11 +82,10 @@ class Predictor:
     notes: tuple[str, ...]
     frame: Frame
     behaviour: Behaviour
-    next_reading: Ahead
+    detector: Detector
     half_width: float
     ranges: dict[str, tuple[float, float]]
     valid_until: int | None
-    repeats: int
 
     @property
     def loads(self) -> tuple[str, ...]:
@@ -100,8 +100,8 @@ class Predictor:
 
     @property
     def reading_look_back(self) -> int:
-        """The number of earlier readings that `ahead` uses."""
-        return READINGS
+        """The number of earlier readings that `ahead` and `detector.sudden` use."""
+        return self.detector.reading_look_back
 
     def predict(self, factors: Factors) -> Prediction:
         """Predict from the loads alone. The band widens with the years and outside the range."""
@@ -127,7 +127,7 @@ class Predictor:
         A reading with none before it gets the band from the loads alone.
         """
         base = prediction.expected
-        shift, half = self.next_reading.forecast(times, values - base, base)
+        shift, half = self.detector.ahead.forecast(times, values - base, base)
         alone = np.isnan(shift)
         expected = np.where(alone, base, base + shift)
         half = np.where(alone, prediction.high - base, half)
@@ -154,7 +154,7 @@ class Predictor:
             raise ModelError(f"This model has format {settings.get('format')}; upgrade damtwin.")
         kinds: dict[str, Any] = {
             "frame": Frame, "behaviour": Behaviour, "curve": Curve, "learned": Learned,
-            "next_reading": Ahead,
+            "detector": Detector, "ahead": Ahead,
         }  # fmt: skip
 
         def rich(value: Any, name: str) -> Any:
@@ -193,7 +193,7 @@ def fit(
         raise ModelError("Too few late readings have their loads to validate on; import more.")
     errors = np.concatenate([residuals.values for residuals, _ in runs])
     expected = np.concatenate([expected for _, expected in runs])
-    floor = _resolution(record.values)
+    detector = learn_normal(runs, record.values)
     end = int(readings.times[-1])
     return Predictor(
         model=model,
@@ -204,25 +204,11 @@ def fit(
         notes=tuple(notes),
         frame=record.frame,
         behaviour=behaviour,
-        next_reading=calibrate(runs, floor),
-        half_width=max(float(np.quantile(np.abs(errors), 0.95)), floor),
+        detector=detector,
+        half_width=max(float(np.quantile(np.abs(errors), 0.95)), detector.resolution),
         ranges=_ranges(record, behaviour),
         valid_until=next((time for time in record.interventions if time > end), None),
-        repeats=_repeats(readings.values),
     )
-
-
-def _resolution(values: Array) -> float:
-    """Return the gauge's smallest step, below which no band can be honest."""
-    steps = np.diff(np.unique(values))
-    least = 1e-9 * max(float(np.abs(values).max()), 1e-3)
-    return max(float(steps.min()) if steps.size > 1 else 0.0, least)
-
-
-def _repeats(values: Array) -> int:
-    """Return the length of the longest run of equal values, but for the rarest hundredth."""
-    changes = np.flatnonzero(np.diff(values, prepend=np.nan, append=np.nan))
-    return int(np.quantile(np.diff(changes), 0.99, method="higher"))
 
 
 def _ranges(record: Record, behaviour: Behaviour) -> dict[str, tuple[float, float]]:

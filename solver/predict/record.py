@@ -14,6 +14,7 @@ from damtwin.solver.predict.loads import DAY, YEAR, Array, Loads, Mask, Series, 
 LEAST_DAYS = 360
 LEAST_READINGS = 16
 _MOST_ROWS = 3000
+_RUN = 200
 _LEAST_SHARE = 0.6
 
 
@@ -46,12 +47,42 @@ class Record:
         return self.take(np.unique(np.searchsorted(self.times, targets)))
 
     def origins(self, count: int) -> list[tuple[int, int]]:
-        """Return the spans to validate on: each is forecast from the readings before it."""
+        """Return the spans to validate on: each is forecast from the readings before it.
+
+        A span lasts two years, or up to the next intervention, which no model could foresee.
+        """
         first, last = int(self.times[0]), int(self.times[-1])
         earliest = first + max(min(YEAR, (last - first) * 3 // 4), (last - first) * 2 // 5)
-        earliest = int(np.clip(earliest, self.times[self.times.size * 2 // 5], self.times[-4]))
-        starts = np.linspace(earliest, last, count + 1)[:-1].astype(np.int64)
-        return [(int(start), min(int(start) + 2 * YEAR, last + 1)) for start in starts]
+        rows = np.searchsorted(self.times, np.linspace(earliest, last, count + 1)[:-1])
+        rows = np.unique(np.clip(rows, self.times.size * 2 // 5, self.times.size - 3))
+        whole, undisturbed = [], []
+        for row in rows:
+            start, end = (
+                int(self.times[row]),
+                int(max(self.times[row] + 2 * YEAR, self.times[row + 2] + 1)),
+            )
+            whole.append((start, end))
+            end = min([end, *(time for time in self.interventions if time > self.times[row - 1])])
+            if end > self.times[row + 2]:
+                undisturbed.append((start, end))
+        return undisturbed or whole
+
+    def sample(self, start: int, end: int) -> "Record":
+        """Return the readings to validate on; of a dense record, evenly spread runs of them."""
+        rows = np.flatnonzero(self.later(start, end))
+        return self.take(
+            rows[np.arange(rows.size) // _RUN % (rows.size // (2 * _MOST_ROWS) + 1) == 0]
+        )
+
+    def later(self, start: int, end: int) -> Mask:
+        """Mark the readings of a span, without those at levels unseen before it, if few are."""
+        rows = (self.times >= start) & (self.times < end)
+        if "level" not in self.usable:
+            return rows
+        level = self.factors.factor("level", self.frame)
+        seen = level[self.times < start]
+        within = rows & (level >= seen.min() - 0.02) & (level <= seen.max() + 0.02)
+        return within if within.sum() >= max(rows.sum() / 4, 2) else rows
 
 
 def prepare(
@@ -128,7 +159,7 @@ def _fault(load: str, factors: Factors, frame: Frame) -> str:
 def _plain_design(record: Record, frame: Frame) -> Array:
     terms = SEASON + (CUBIC if "level" in record.usable else ())
     steps = [record.times >= time for time in (int(record.times[0]), *record.interventions)]
-    trend = ageing(record.times, int(record.times[0]), 1)
+    trend = ageing(record.times, int(record.times[0]))[0]
     return np.vstack([record.factors.matrix(terms, frame), trend, *steps]).T
 
 
@@ -141,18 +172,18 @@ def _spikes(record: Record) -> Mask:
         limit = max(2 * float(np.median(np.abs(residuals))), floor)
         weighted = design.T * (limit / np.maximum(np.abs(residuals), limit))
         residuals = values - design @ np.linalg.lstsq(weighted @ design, weighted @ values)[0]
-    around = np.median(sliding_window_view(np.pad(residuals, 3, "reflect"), 7), axis=1)
+    around = np.median(sliding_window_view(np.pad(residuals, 2, "reflect"), 5), axis=1)
     # The gauge's resolution bounds the noise from below when most readings repeat.
     resolution = np.diff(np.unique(values))
     noise = max(
-        float(np.quantile(np.abs(np.diff(residuals)), 0.68)),
+        float(np.quantile(np.abs(np.diff(residuals)), 0.8)),
         float(np.median(resolution)) if 2 < resolution.size < values.size / 10 else floor,
     )
     return np.asarray(np.abs(residuals - around) > 5 * noise)
 
 
 def _find_heel(record: Record) -> Frame:
-    """Return the frame whose heel suits HST best, if clipping cuts the squared error by 2%."""
+    """Return the frame that clips least, of those under which HST fits nearly best."""
 
     def misfit(frame: Frame) -> float:
         design = _plain_design(record, frame)
@@ -160,6 +191,7 @@ def _find_heel(record: Record) -> Frame:
 
     free = record.frame
     heels = free.low + (free.high - free.low) * np.arange(1, 13) / 20
-    best = min((replace(free, low=float(heel), heel=float(heel)) for heel in heels), key=misfit)
-    gain = max(0.02, 8 / record.values.size)
-    return best if misfit(best) < (1 - gain) * misfit(free) else free
+    frames = [free, *(replace(free, low=float(heel), heel=float(heel)) for heel in heels)]
+    misfits = np.array([misfit(frame) for frame in frames])
+    margin = max(0.02, 8 / record.values.size)
+    return frames[int(np.argmax(misfits <= (1 + margin) * misfits.min()))]

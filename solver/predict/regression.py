@@ -1,7 +1,7 @@
 """HST and its relatives: regressions whose groups of terms are shrunk as the evidence asks."""
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -14,12 +14,15 @@ from damtwin.solver.predict.record import LEAST_READINGS, Record
 _DELAYS = (2, 5, 12, 30, 75)
 _GROUPS = {
     "cubic": CUBIC,
+    "quartic": ("level*level*level*level",),
     "season": SEASON,
     "bends": tuple(f"level>{tenth / 10}" for tenth in range(1, 10)),
     "air": ("air", *(f"air~{days}" for days in _DELAYS)),
     "water": ("water", *(f"water~{days}" for days in _DELAYS)),
     "wet": tuple(f"wet~{days}" for days in _DELAYS),
     "level and air": tuple(f"{h}*air~{days}" for h in CUBIC[:2] for days in _DELAYS),
+    "level and wet": tuple(f"level*wet~{days}" for days in _DELAYS),
+    "bends and air": tuple(f"level>{h}*air~{days}" for h in (0.25, 0.5, 0.75) for days in (5, 30)),
     "level and season": tuple(f"{h}*{wave}" for h in CUBIC[:2] for wave in SEASON[:2]),
     "delay": tuple(f"{name}~{days}" for name in ("level", "thrust") for days in _DELAYS),
     "rain": tuple(f"rain~{days}" for days in (1, *_DELAYS)),
@@ -27,12 +30,14 @@ _GROUPS = {
 }
 _HST = ("cubic", "season")
 _HTT = (*_HST, "bends", "air", "water")
-_COUPLED = (*_HTT, "wet", "level and air", "level and season")
+_COUPLED = (*_HTT, "wet", "level and air", "level and wet", "bends and air", "level and season")
 _DELAYED = (*_HST, "bends", "delay", "rain", "tailwater")
 _ALL = tuple(_GROUPS)
+_MEASURED = tuple(group for group in _ALL if "season" not in group)
 _FE = ("fe water", "fe thermal")
-_DRIFTS = (("wander",), ("wander", "trend"), ("wander", "trend", "ageing"))
-_MEMORY_DAYS = (0, 10, 60)
+_DRIFTS = ((), ("wander",), ("wander", "trend"), ("trend", "ageing"))
+_MEMORY_DAYS = (5, 40)
+_SHARPNESS = 2
 _FREE = ("steps", *_FE)
 
 
@@ -55,7 +60,7 @@ RECIPES = {
     "htt": _variants(_HTT, _COUPLED),
     "delayed": _variants(_DELAYED),
     "hybrid": _variants((*_FE, "season"), (*_FE, *_ALL)),
-    "auto": _variants(_HST, _HTT, _COUPLED, _DELAYED, _ALL),
+    "auto": _variants((*_HST, "quartic"), _HTT, _MEASURED, _ALL),
     "fe": [Recipe((*_FE, "season", "trend"), shrink=False)],
 }
 
@@ -71,7 +76,7 @@ class Design:
         named = _usable_terms(record, self._wanted)
         self.terms = tuple(named)
         terms = record.factors.matrix(self.terms, record.frame)
-        known = np.isfinite(terms).all(axis=0)
+        known = np.isfinite(terms.sum(axis=0))
         if known.sum() < LEAST_READINGS // 2:
             raise ModelError(f"Only {known.sum()} readings have all their loads; try hst.")
         self.record = record.take(known)
@@ -120,12 +125,10 @@ class Design:
             gram = grams[recipe.memory][np.ix_([*chosen, -1], [*chosen, -1])]
             row[chosen] = _regress(gram, self._groups[chosen], values.size, recipe.shrink)
         weights /= spread
-        # An ARMA fit leaves the mean free; the plain mean of the residuals settles it.
         return np.column_stack([weights, values.mean() - weights @ centre])
 
-    def errors(self, weights: Array, start: int, end: int) -> Array:
-        """Return each recipe's residuals from `start` to `end`, a row each."""
-        rows = (self.record.times >= start) & (self.record.times < end)
+    def errors(self, weights: Array, rows: Mask | slice) -> Array:
+        """Return each recipe's residuals at some readings, a row each."""
         fitted = weights[:, :-1] @ self._columns[rows].T + weights[:, -1:]
         return np.asarray(self.record.values[rows] - fitted)
 
@@ -177,7 +180,7 @@ def _ramps(record: Record) -> Times:
     first, last = record.times[[0, -1]]
     knots = np.linspace(first, last, min(max(3 * (last - first) // YEAR, 1), 40) + 1)
     steps = [(time - 1, time) for time in record.interventions]
-    return np.array([*steps, *zip(knots[:-1], knots[1:], strict=True)], np.int64)
+    return np.array([*steps, *pairwise(knots)], np.int64)
 
 
 def _emulate(record: Record, names: tuple[str, ...], terms: Array) -> Array:
@@ -227,25 +230,26 @@ def _regress(gram: Array, groups: Array, count: int, shrink: bool) -> Array:
     return np.asarray(weights)
 
 
-def blend(
-    record: Record, recipes: list[Recipe]
-) -> tuple[Curve, list[Curve], list[tuple[int, int]]]:
+def blend(record: Record, recipes: list[Recipe]) -> tuple[Curve, list[tuple[Curve, int, int]]]:
     """Blend recipes by their errors at rolling origins.
 
-    Returns the curve from all readings, the curve from each origin, and the span that each forecasts.
+    Returns the curve from all readings, and each origin's curve with the span that it forecasts.
     """
     design = Design(record, recipes)
     spans = design.record.origins(5)
     folds = [design.solve(start) for start, _ in spans]
-    errors = np.hstack([design.errors(w, *span) for w, span in zip(folds, spans, strict=True)])
-    misfit = np.mean(errors**2, axis=1) + 1e-300
-    shares = (misfit.min() / misfit) ** SHARP
+    losses = [
+        np.log(np.mean(design.errors(weights, design.record.later(*span)) ** 2, axis=1) + 1e-300)
+        for weights, span in zip(folds, spans, strict=True)
+    ]
+    # Later origins have learned more, and so are more like the final fit.
+    loss = np.average(losses, axis=0, weights=np.arange(1, len(spans) + 1))
+    shares = np.exp(_SHARPNESS * (loss.min() - loss))
     shares = np.where(shares > 0.01, shares, 0)
     shares /= shares.sum()
-    final = design.solve(int(record.times[-1]) + 1)
-    negligible = 0.1 * float(np.std(design.errors(shares[None] @ final, spans[0][0], spans[-1][1])))
-    curves = [design.curve(shares @ weights, negligible) for weights in (final, *folds)]
-    return curves[0], curves[1:], spans
-
-
-SHARP = 4
+    final = shares @ design.solve(int(record.times[-1]) + 1)
+    negligible = 0.1 * float(design.errors(final[None], slice(None)).std())
+    return design.curve(final, negligible), [
+        (design.curve(shares @ weights, negligible), *span)
+        for weights, span in zip(folds, spans, strict=True)
+    ]

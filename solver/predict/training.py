@@ -40,22 +40,19 @@ def train(model: str, record: Record, seed: int) -> tuple[Behaviour, list[Fold]]
         return _switching(record, seed)
     if model in RECIPES:
         guided = model == "auto" and record.responses and "level" in record.usable
-        final, curves, spans = blend(record, RECIPES[model] + (RECIPES["hybrid"] if guided else []))
-        folds = zip(curves, spans, strict=True)
-        return Behaviour(final), [Fold(Behaviour(c), _span(record, *span)) for c, span in folds]
+        final, folds = blend(record, RECIPES[model] + (RECIPES["hybrid"] if guided else []))
+        return Behaviour(final), [
+            Fold(Behaviour(curve), record.sample(start, end)) for curve, start, end in folds
+        ]
     from damtwin.solver.predict.learners import learn
 
     def learned(part: Record) -> Behaviour:
         return Behaviour(learned=learn(model, part, seed))
 
     return learned(record), [
-        Fold(learned(record.take(record.times < start)), _span(record, start, end))
+        Fold(learned(record.take(record.times < start)), record.sample(start, end))
         for start, end in record.origins(2)
     ]
-
-
-def _span(record: Record, start: int, end: int) -> Record:
-    return record.take(slice(*np.searchsorted(record.times, [start, end])))
 
 
 def _switching(record: Record, seed: int) -> tuple[Behaviour, list[Fold]]:
@@ -73,11 +70,10 @@ def _switching(record: Record, seed: int) -> tuple[Behaviour, list[Fold]]:
 
     paired = [
         Fold(
-            with_curve(fold.behaviour, _span(record, record.times[0], fold.later.times[0])),
+            with_curve(fold.behaviour, record.take(record.times < fold.later.times[0])),
             fold.later,
         )
         for fold in folds
-        if fold.later.times.size
     ]
     rates = np.nanquantile(level_rate(record.factors, record.frame), [0, 0.25, 0.5, 0.75, 0.9, 1])
     fast = min(map(float, rates), key=misfit)
