@@ -66,7 +66,9 @@ def survey(
         locate(mesh, [*points, *placed.values()], [*names, *(f"Sensor {name}" for name in placed)])
     volume = volumes(mesh)
     members = {name: mesh.section == index for index, name in enumerate(mesh.sections)}
-    members[DAM] = np.ones(len(volume), dtype=bool)
+    # A cross-section stands for whichever block its sensors name.
+    standing = {each.section for each in sensors if isinstance(structure.geometry, SectionGeometry)}
+    members |= dict.fromkeys([*sorted(standing), DAM], np.ones(len(volume), dtype=bool))
     return {
         section: {
             mesh.zones[zone]: float(volume[cells & (mesh.zone == zone)].sum())

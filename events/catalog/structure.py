@@ -193,7 +193,7 @@ class MeshGeometry(Value):
     """Sections besides those that the sensors name."""
     plane: Plane = "strain"
     unit: Literal["m", "cm", "mm", "ft", "in"] | None = None
-    up: Literal["y", "z"] | None = None
+    up: Literal["x", "y", "z"] | None = None
     digest: str | None = None
     """The hash under which the log keeps the file; `damtwin apply` fills it in."""
 
