@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from damtwin.solver.errors import ModelError
-from damtwin.solver.fe.integration import face_rule, face_rule_at, scatter
-from damtwin.solver.mesh.elements import Array, Indices
+from damtwin.solver.fe.integration import face_rule, jacobians, scatter
 from damtwin.solver.fe.layers import Layered, cut_layers
+from damtwin.solver.mesh.elements import Array, Indices
 from damtwin.solver.mesh.model import Faces, Mesh
 
 _MOST_NODES = 40_000
@@ -20,7 +20,15 @@ def exposed_layers(mesh: Mesh, cells: Indices, thinnest: float) -> Layered:
     faces = {name: some[np.isin(some[:, 0], cells)] for name, some in faces.items()}
     if not any(map(len, faces.values())):
         raise ModelError("The zones that conduct heat have no face in air or water.")
-    depth = _depth_below(mesh, np.vstack(list(faces.values())))
+    # Sides are searched apart, or the narrow faces of one would hide the wide faces of the next.
+    exposed = np.vstack(list(faces.values()))
+    normals = face_rule(mesh, exposed).normals[:, 0]
+    side = np.hstack([normals, -normals]).argmax(axis=1)
+    depths = [_depth_below(mesh, exposed[side == one]) for one in np.unique(side)]
+
+    def depth(places: Array) -> Array:
+        return np.asarray(np.min([below(places) for below in depths], axis=0))
+
     most = max(_MOST_NODES, 2 * len(mesh.nodes))
     return cut_layers(mesh, cells, faces, depth, thinnest, most)
 
@@ -37,20 +45,24 @@ def _dry_faces(mesh: Mesh) -> Faces:
 
 
 def _depth_below(mesh: Mesh, faces: Faces) -> Callable[[Array], Array]:
-    """Return the distance to `faces`, taken as overlapping discs."""
-    points, weights = mesh.face_element.quadrature(5)
-    rule = face_rule_at(mesh, faces, points[None], weights[None])
-    centres, normals = (v.reshape(-1, mesh.dimension) for v in (rule.positions, rule.normals))
-    radii = np.repeat(
-        np.linalg.norm(np.ptp(mesh.nodes[rule.nodes], axis=1), axis=1) / 4, len(points)
-    )
-    tree = KDTree(centres)
+    """Return the distance to `faces`, each taken as flat around its nearest sample point."""
+    element, corners = mesh.face_element, mesh.nodes[mesh.face_nodes(faces)]
+    points = element.quadrature(2)[0]
+    values, derivatives = element.shape(points)
+    samples = (values @ corners).reshape(-1, mesh.dimension)
+    tangents = jacobians(corners, derivatives).reshape(len(samples), mesh.dimension, -1)
+    inverses, tree = np.linalg.pinv(tangents), KDTree(samples)
 
     def depth(places: Array) -> Array:
-        apart, near = tree.query(places, k=range(1, min(6, len(centres)) + 1))
-        across = np.einsum("pkx,pkx->pk", places[:, None] - centres[near], normals[near])
-        beside = np.sqrt(np.maximum(apart**2 - across**2, 0)) - radii[near]
-        return np.asarray(np.hypot(across, np.maximum(beside, 0)).min(axis=1))
+        nearest = np.full(len(places), np.inf)
+        for near in tree.query(places, k=range(1, min(3, len(samples)) + 1))[1].T:
+            apart, start = places - samples[near], points[near % len(points)]
+            foot = np.clip(start + np.einsum("prx,px->pr", inverses[near], apart), 0, 1)
+            if element.is_simplex:
+                foot /= np.maximum(foot.sum(axis=1, keepdims=True), 1)
+            apart -= np.einsum("pxr,pr->px", tangents[near], foot - start)
+            nearest = np.minimum(nearest, np.linalg.norm(apart, axis=1))
+        return nearest
 
     return depth
 

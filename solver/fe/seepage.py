@@ -5,7 +5,7 @@ drains. The rock is taken as saturated, and the dam as watertight.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from scipy import sparse
 from damtwin.solver.errors import ModelError
 from damtwin.solver.fe.diffusion import diffusion_matrices
 from damtwin.solver.fe.factorize import factorize
-from damtwin.solver.fe.integration import face_rule
+from damtwin.solver.fe.integration import assemble, face_rule, scatter
 from damtwin.solver.fe.layers import Layered, cut_layers
 from damtwin.solver.fe.materials import GRAVITY, WATER_DENSITY
 from damtwin.solver.mesh.elements import Array, Indices, Mask
@@ -94,11 +94,8 @@ def solve_seepage(
     if not (np.isfinite(level) and tailwater < np.inf):
         raise ModelError(f"The levels {level} and {tailwater} must be numbers.")
     layers, heel = _layers(mesh, conductivity, [wall for wall in (curtain, drains) if wall])
+    layers, matrix = _conductance(layers, conductivity, heel, curtain)
     fine = layers.mesh
-    by_cell = np.array([conductivity.get(zone, 0.0) for zone in mesh.zones])[fine.zone]
-    if curtain:
-        by_cell = _grouted(fine, by_cell, heel, curtain)
-    matrix, _ = diffusion_matrices(fine, by_cell)
     elevation, outlets = fine.nodes[:, -1], np.full(len(fine.nodes), np.inf)
     upstream, downstream = (np.unique(fine.face_nodes(fine.boundary(bed))) for bed in _BEDS)
     outlets[downstream] = np.maximum(tailwater, elevation[downstream])
@@ -135,10 +132,13 @@ def _layers(
             raise ModelError(f"{wall} lies beyond the toe, {width:.1f} m from the heel.")
 
     def depth(points: Array) -> Array:
-        from_heel = heel(points)
-        tips = [from_heel - [wall.distance, z] for wall in walls for z in (0, -wall.depth)]
-        nearest = np.linalg.norm([from_heel, toe(points), *tips], axis=2).min(axis=0)
-        return np.asarray(nearest)
+        x, z = heel(points).T
+        distances = [np.hypot(x, z), np.hypot(*toe(points).T)]
+        for wall in walls:
+            tip = np.hypot(x - wall.distance, z + wall.depth)
+            along = np.hypot(x - wall.distance, np.minimum(z + wall.depth, 0))
+            distances += [tip, along + width / 100]
+        return np.asarray(np.min(distances, axis=0))
 
     most = max(_MOST_NODES, 2 * len(mesh.nodes))
     return cut_layers(mesh, cells, boundaries, depth, abs(width) / 500, most), heel
@@ -153,8 +153,7 @@ def _pervious(mesh: Mesh, conductivity: Mapping[str, float]) -> tuple[Indices, d
                 f"Give a positive one, for some of the zones {list(mesh.zones)}."
             )
     cells = np.flatnonzero(np.isin(mesh.zone, [mesh.zones.index(zone) for zone in conductivity]))
-    faces = outer_faces(mesh.cells[cells], mesh.element) if len(cells) else mesh.boundary("")
-    faces[:, 0] = cells[faces[:, 0]]
+    faces = _outer(mesh, cells)
     boundaries = {}
     for name in ("base", *_BEDS):
         within = np.isin(mesh.face_nodes(faces), mesh.face_nodes(mesh.boundary(name)))
@@ -167,6 +166,11 @@ def _pervious(mesh: Mesh, conductivity: Mapping[str, float]) -> tuple[Indices, d
     return cells, boundaries
 
 
+def _outer(mesh: Mesh, cells: Indices) -> Faces:
+    faces = outer_faces(mesh.cells[cells], mesh.element) if len(cells) else np.empty((0, 2), int)
+    return np.column_stack([cells[faces[:, 0]], faces[:, 1]])
+
+
 def _offsets(line: Array) -> Offsets:
     if line.shape[1] == 2:
         return lambda points: points - line[line[:, 1].argmin()]
@@ -177,28 +181,46 @@ def _offsets(line: Array) -> Offsets:
     )
 
 
-def _crossed(mesh: Mesh, heel: Offsets, wall: Curtain | DrainLine) -> tuple[Mask, Array]:
-    """Return which cells a wall passes through, and how far downstream of it each node is."""
-    beyond = heel(mesh.nodes)[:, 0] - wall.distance - 1e-6
-    sides = beyond[mesh.cells] > 0
-    deep = heel(mesh.centres)[:, 1] < -wall.depth
-    return sides.any(axis=1) & ~sides.all(axis=1) & ~deep, beyond
+def _conductance(
+    layers: Layered, conductivity: Mapping[str, float], heel: Offsets, curtain: Curtain | None
+) -> tuple[Layered, sparse.csr_array]:
+    by_cell = np.array([conductivity.get(zone, 0) for zone in layers.mesh.zones])[layers.mesh.zone]
+    mesh, leakage = _grouted(layers.mesh, by_cell, heel, curtain) if curtain else (layers.mesh, 0)
+    return replace(layers, mesh=mesh), diffusion_matrices(mesh, by_cell)[0] + leakage
 
 
-def _grouted(mesh: Mesh, conductivity: Array, heel: Offsets, curtain: Curtain) -> Array:
-    """Return conductivities with the curtain's resistance in series in the cells it crosses."""
-    crossed, beyond = _crossed(mesh, heel, curtain)
-    width = np.ptp(beyond[mesh.cells], axis=1)
-    added = curtain.thickness * np.maximum(1 / curtain.conductivity - 1 / conductivity, 0)
-    return np.asarray(1 / (1 / conductivity + crossed * added / width))
+def _grouted(
+    mesh: Mesh, conductivity: Array, heel: Offsets, curtain: Curtain
+) -> tuple[Mesh, sparse.csr_array]:
+    """Return the mesh slit along the curtain, and the matrix of the leakage across the slit."""
+    x, z = heel(mesh.centres).T
+    deep, behind = z < -curtain.depth, (x > curtain.distance) & (z >= -curtain.depth)
+    shared = np.intersect1d(mesh.cells[behind], mesh.cells[~behind & ~deep])
+    faces = _outer(mesh, np.flatnonzero(behind))
+    faces = faces[np.isin(mesh.face_nodes(faces), shared).all(axis=1)]
+    if len(faces) == 0:
+        raise ModelError(f"{curtain} does not cross the pervious rock.")
+    rule, rock = face_rule(mesh, faces), conductivity[faces[:, :1]]
+    resistance = curtain.thickness * np.maximum(1 / curtain.conductivity - 1 / rock, 1e-3 / rock)
+    # The slit zigzags between the cells, so only its area across the flow counts.
+    leak = np.einsum("fp,fpn->fn", -rule.normals[..., 0] * rule.weights / resistance, rule.values)
+    front, count = np.setdiff1d(shared, mesh.cells[deep]), len(mesh.nodes)
+    twin = np.arange(count)
+    twin[front] = count + np.arange(len(front))
+    nodes, cells = np.vstack([mesh.nodes, mesh.nodes[front]]), mesh.cells.copy()
+    cells[behind] = twin[cells[behind]]
+    leak = scatter(rule.nodes, leak[..., None], count)[front, :, None].clip(0)
+    matrix = assemble(np.column_stack([front, twin[front]]), leak * [[1, -1], [-1, 1]], len(nodes))
+    return replace(mesh, nodes=nodes, cells=cells, fixed=np.zeros(nodes.shape, bool)), matrix
 
 
 def _drain_nodes(mesh: Mesh, heel: Offsets, drains: DrainLine) -> Indices:
-    """Return the nearer end of each edge that the drains cross."""
-    crossed, beyond = _crossed(mesh, heel, drains)
-    cells = mesh.cells[crossed]
-    apart = np.abs(beyond[cells])
-    return np.unique(cells[apart <= np.ptp(beyond[cells], axis=1, keepdims=True) / 2 + 1e-9])
+    """Return the nearer nodes of each cell that the drains cross."""
+    beyond = (heel(mesh.nodes)[:, 0] - drains.distance - 1e-6)[mesh.cells]
+    crossed = (beyond.min(axis=1) <= 0) & (beyond.max(axis=1) > 0)
+    crossed &= heel(mesh.centres)[:, 1] > -drains.depth
+    nearer = np.abs(beyond) <= np.ptp(beyond, axis=1, keepdims=True) / 2 + 1e-9
+    return np.unique(mesh.cells[nearer & crossed[:, None]])
 
 
 def _heads(matrix: sparse.csr_array, outlets: Array, wet: Mask) -> Array:
@@ -214,7 +236,7 @@ def _heads(matrix: sparse.csr_array, outlets: Array, wet: Mask) -> Array:
         leaving = matrix @ heads <= tolerance * matrix.diagonal()
         following = always | np.where(held, leaving, heads + datum > outlets + tolerance)
         if (following == held).all():
-            return heads + datum
+            return np.asarray(heads + datum)
         held = following
     raise ModelError("The seepage faces did not settle. Check the levels, the beds and the drains.")
 

@@ -19,9 +19,9 @@ from damtwin.solver.fe.diffusion import diffusion_matrices
 from damtwin.solver.fe.exposure import areas_below, exposed_layers, surface_layer
 from damtwin.solver.fe.factorize import factorize
 from damtwin.solver.fe.integration import cell_rule
+from damtwin.solver.fe.layers import Layered
 from damtwin.solver.fe.locate import rows_at
 from damtwin.solver.mesh.elements import Array, Indices
-from damtwin.solver.fe.layers import Layered
 from damtwin.solver.mesh.model import Mesh
 
 DAY = 86_400.0
@@ -160,8 +160,9 @@ def _stages(mesh: Mesh, level: Array) -> tuple[Array, Indices]:
     """Return a few levels that span the record, and the nearest of them at each step."""
     level = np.clip(level, mesh.nodes[:, -1].min(), mesh.nodes[:, -1].max() + 0.01)
     spacing = np.ptp(level) / (_STAGES - 1) or 1.0
-    steps, stage = np.unique(np.rint((level - level.min()) / spacing), return_inverse=True)
-    return level.min() + spacing * steps, stage
+    stage = np.rint((level - level.min()) / spacing).astype(np.intp)
+    # Unused stages are kept: they let the basis move the waterline by little.
+    return level.min() + spacing * np.arange(stage.max() + 1), stage
 
 
 def _basis(
@@ -208,7 +209,7 @@ def _march(
             steps = np.concatenate([np.tile(np.roll(year, -1), 3), steps])
     states = np.empty((len(ambient), len(start)))
     states[0], last = start, 0
-    for step in steps:
+    for step in steps.tolist():
         known = np.concatenate([states[last], ambient[last], ambient[step]])
         states[step], last = steppers[stage[step]] @ known, step
     return states

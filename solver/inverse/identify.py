@@ -115,7 +115,7 @@ def _log_bounds(bounds: Mapping[str, tuple[float, float]]) -> Array:
     for zone, (low, high) in bounds.items():
         if not 0 < low < high < np.inf:
             raise ModelError(f"The bounds of {zone}, {low:g} and {high:g}, must rise from above 0.")
-    return np.log(np.array(list(bounds.values()), dtype=float)).T
+    return np.asarray(np.log(list(bounds.values())).T)
 
 
 def _polish(misfit: Misfit, logs: Array, low: Array, high: Array) -> Array:

@@ -73,6 +73,7 @@ class _Deck:
     instances: int = 0
     members: int = 0
     up: str | None = None
+    bends: bool = False
 
     def read(self, keyword: str, options: dict[str, str], data: str) -> None:
         if keyword == "INCLUDE" or "INPUT" in options:
@@ -91,6 +92,7 @@ class _Deck:
                 self._add("NSET", options.get("NSET"), self.nodes[-1][:, 0].astype(np.intp))
             case "ELEMENT":
                 self.blocks.append(_block(options["TYPE"], data))
+                self.bends |= bool(re.match("(C3D8|CP[SE]4)[IR]", options["TYPE"].upper()))
                 self._add("ELSET", options.get("ELSET"), self.blocks[-1].numbers)
             case "NSET" | "ELSET":
                 self._add(keyword, options[keyword], self._members(keyword, options, data))
@@ -182,6 +184,7 @@ class _Deck:
             {name: cells.places(members) for name, members in self.sets["ELSET"].items()},
             {name: nodes.places(members) for name, members in self.sets["NSET"].items()},
             self.up,
+            self.bends,
         )
 
 

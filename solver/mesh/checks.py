@@ -50,7 +50,7 @@ def neighbours(nodes: Array, cells: Indices, element: Element, numbers: Indices)
     corners = cells[:, outline].reshape(-1, outline.shape[1])
     keys = np.sort(corners, axis=1)
     order = np.lexsort(keys.T)
-    same = ~np.diff(keys[order], axis=0).any(axis=1)
+    same = np.asarray(~np.diff(keys[order], axis=0).any(axis=1))
     pairs = np.array([order[:-1][same], order[1:][same]])
     first, second = (face_normals(nodes, corners[side]) for side in pairs)
     folded = ((first * second).sum(axis=1) > 0) | np.append(same[1:], False)[same]

@@ -29,6 +29,7 @@ class Contents:
     """Nodes (nodes, 3), cells and sets. Cell sets count through all blocks, from 0.
 
     `up` is the axis against which the file's own gravity acts, if it has any.
+    `bends` says that its linear elements are of a type that does not lock in bending.
     """
 
     nodes: NDArray[np.float64]
@@ -36,6 +37,7 @@ class Contents:
     cell_sets: Mapping[str, Indices]
     node_sets: Mapping[str, Indices]
     up: str | None = None
+    bends: bool = False
 
 
 def find_set(sets: Mapping[str, Indices], name: str, what: str) -> Indices:

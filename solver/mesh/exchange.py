@@ -60,6 +60,7 @@ def _convert(path: Path) -> None:
     mesh = READERS[path.suffix](path)
     if not 0 < sum(map(len, mesh.cells)) <= MOST_CELLS or len(mesh.points) > 10 * MOST_CELLS:
         raise ModelError(f"a mesh must have from 1 to {MOST_CELLS:,} elements")
+    sets: dict[str, dict[str, Indices]]
     if path.suffix == ".msh":
         sets = {"cells": _physical_groups(mesh), "nodes": {}}
     else:

@@ -38,6 +38,7 @@ class Solid:
     cell_sets: Mapping[str, Indices]
     node_sets: Mapping[str, Indices]
     up: str | None
+    bends: bool
 
 
 def read_mesh(
@@ -71,6 +72,7 @@ def read_mesh(
         _membership(solid, sections),
         held,
         plane=plane,
+        incompatible_modes=solid.bends and not solid.element.is_simplex,
     )
     checks.require_supports(mesh, pairs, solid.numbers)
     faces = {role: _faces(mesh, solid, named) for role, named in (boundaries or {}).items()}
@@ -102,6 +104,7 @@ def read_solid(name: str, data: bytes, unit: str | None = None, up: str | None =
         _renumbered(contents.cell_sets, cell_of),
         _renumbered(_node_sets(contents, element.nodes.shape[1]), node_of),
         up,
+        contents.bends,
     )
 
 
@@ -129,15 +132,15 @@ def _body(contents: Contents) -> tuple[Element, Indices, Indices, Indices]:
                 "triangles, quadrilaterals, tetrahedra or bricks, all linear or all quadratic."
             )
     for block in contents.blocks:
-        unknown = ((block.cells < 0) | (block.cells >= len(contents.nodes))).any(axis=1)
+        unknown = ((block.cells < 0) | (block.cells >= len(contents.nodes))).sum(axis=1) > 0
         checks.refuse(unknown, block.numbers, "uses a node that is not defined.")
     inside = np.concatenate([[b.dimension == dimension] * len(b.cells) for b in contents.blocks])
     if inside.sum() > MOST_CELLS:
         raise ModelError(f"The mesh has more than {MOST_CELLS:,} elements. Use a coarser one.")
     cells = np.vstack([block.cells for block in blocks])
     numbers = np.concatenate([block.numbers for block in blocks])
-    finite = np.isfinite(contents.nodes).all(axis=1)
-    checks.refuse(~finite[cells].all(axis=1), numbers, "has a node without finite coordinates.")
+    lost = (~np.isfinite(contents.nodes)).sum(axis=1)[cells].sum(axis=1) > 0
+    checks.refuse(lost, numbers, "has a node without finite coordinates.")
     return ELEMENTS[blocks[0].kind], cells, numbers, np.flatnonzero(inside)
 
 
