@@ -46,16 +46,18 @@ _SPELLINGS = {
     r"ohms?|ω": "ohm",
     r"k(ilo)? ?(ohms?|ω)": "kiloohm",
     r"volts?|v": "V",
+    r"k|kelvin": "K",
+    r"digits?": "digits",
     r"psig?": "psi",
     r"mbar|mb": "mbar",
     r"l|lit(er|re)s?": "L",
     r"s|sec": "s",
     r"h|hr": "hour",
     r"d|day": "day",
-    **{
-        name.lower(): name for name in ("Pa", "hPa", "kPa", "MPa", "GPa", "Hz", "kHz", "bar", "min")
-    },
+    **{name.lower(): name for name in ("Pa", "hPa", "kPa", "MPa", "GPa", "bar", "kN")},
+    **{name.lower(): name for name in ("Hz", "kHz", "min", "mA", "mV")},
 }
+_USUAL = re.compile("|".join(f"(?P<n{index}>{rule})" for index, rule in enumerate(_SPELLINGS)))
 _TERM = re.compile(r"([A-Za-z_]+?)(?:\^?(-?[1-4]))?")
 
 
@@ -101,10 +103,9 @@ def _plain(unit: str) -> str:
 
 
 def _usual(text: str) -> str | None:
-    if len(text) > _LONGEST or text == "mPa":
-        return None
-    return next(
-        (name for rule, name in _SPELLINGS.items() if re.fullmatch(rule, text.lower())), None
+    found = _USUAL.fullmatch(text.lower()) if len(text) <= _LONGEST and text != "mPa" else None
+    return (
+        list(_SPELLINGS.values())[int(found.lastgroup[1:])] if found and found.lastgroup else None
     )
 
 

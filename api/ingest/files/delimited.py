@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from damtwin.api.ingest.files.lines import CELL_LINES, Lines
-from damtwin.api.ingest.files.sheet import BLOCK_CELLS, HEAD_ROWS, Block, Head, Sheet, head_size
+from damtwin.api.ingest.files.sheet import BLOCK_CELLS, HEAD_ROWS, Block, Head, Sheet, head_of
 from damtwin.api.ingest.files.stamps import is_stamp
 from damtwin.twin.errors import Refused
 
@@ -22,16 +22,10 @@ def open_delimited(lines: Lines, top: list[str]) -> Sheet:
     """Split the file at the separator that sets a time apart in the most rows."""
     top = top[:HEAD_ROWS]
     used = [separator for separator in _SEPARATORS if any(separator in line for line in top)]
-    heads = {separator: _head(top, separator) for separator in used or ","}
+    heads = {separator: head_of(_records(top, 1, separator)) for separator in used or ","}
     separator = max(heads, key=lambda separator: _merit(heads[separator]))
     head = heads[separator]
     return Sheet(head, partial(_blocks, lines, separator), separator=separator)
-
-
-def _head(top: list[str], separator: str) -> Head:
-    top = top[: head_size(max(line.count(separator) for line in top))]
-    rows = ((n, [cell.strip() for cell in row]) for n, row in _records(top, 1, separator))
-    return {number: row for number, row in rows if any(row)}
 
 
 def _merit(head: Head) -> tuple[int, int]:
@@ -70,7 +64,7 @@ def _split(text: str, start: int, separator: str, width: int) -> Block | None:
 
 def _from_records(records: list[tuple[int, list[str]]], width: int) -> Block:
     faults = {number: _SURPLUS for number, row in records if "".join(row[width:]).strip()}
-    rows = (row[:width] + [""] * (width - len(row)) for _, row in records)
+    rows = (row[:width] + [None] * (width - len(row)) for _, row in records)
     columns = [pl.Series(cells, dtype=pl.String) for cells in zip(*rows, strict=True)]
     return Block(columns, np.array([number for number, _ in records]), faults)
 
@@ -80,6 +74,9 @@ def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int
     split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     index = 0
     while index < len(lines):
+        if not lines[index]:
+            index += 1
+            continue
         reader = split((line + "\n" for line in lines[index : index + CELL_LINES]), strict=True)
         try:
             row, used = next(reader), reader.line_num
@@ -88,6 +85,5 @@ def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int
                 row, used = next(split([lines[index]])), 1
             except csv.Error:
                 raise Refused(f"Line {start + index} has a cell too long for a table.") from None
-        if row:
-            yield start + index, row
+        yield start + index, row
         index += used

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from damtwin.api.ingest.files import vocabulary as words
 from damtwin.api.ingest.files.cells import read_values
@@ -29,7 +30,11 @@ _KINDS: tuple[tuple[SensorKind, str, str], ...] = (
     ("flow", r"", r"(?i:l|m3|ft\*\*3)/(s|min)"),
     ("frequency", r"", r"Hz"),
 )
-_LONGEST = 200
+_LONGEST = 160
+_PERIOD = re.compile(
+    r"^$|\b(19|20)\d\d\b|^(sheet|tabelle|feuil|hoja|foglio|data|q) ?\d"
+    r"|^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(\b|[a-z]*(y|ch|il|e|st|ber)\b)"
+)
 
 
 def draft_sheet(
@@ -41,13 +46,16 @@ def draft_sheet(
     drafts = []
     for series in found:
         stem, unit = split_unit(series.heading)
-        stem, unit = (stem, unit) if unit and is_unit(unit) else (series.heading, "")
+        unit = unit if unit and is_unit(unit) else ""
+        stem = stem if unit and series.heading.endswith((")", "]")) else series.heading
         if series.alone and (series.labels or not series.heading):
             name = column = series.label if series.labels else title
+            unit = series.own_unit
         else:
             name = f"{series.label} {stem}".strip()
             column = f"{series.label} {series.heading}".strip() if several else series.heading
-        if column and len(column) <= _LONGEST:
+        name, column = " ".join(name.split()), " ".join(column.split())
+        if column and len(column) <= _LONGEST and (name + column).isprintable():
             name = declared if declared and len(found) == 1 else name or column
             unit = series.unit or unit
             kind = _kind(name, unit)
@@ -55,11 +63,19 @@ def draft_sheet(
     return drafts
 
 
-def name_uniquely(drafts: list[Sensor]) -> list[Sensor]:
-    """Keep one sensor for a column; where ids clash, use the whole headings."""
+def merge_drafts(sheets: list[tuple[str, list[Sensor]]]) -> list[Sensor]:
+    """Join the drafts of a file's sheets, by their names.
+
+    A heading that recurs is one sensor where the sheets are periods, and else one for each sheet.
+    """
+    recurring = Counter(fold(draft.column or "") for _, drafts in sheets for draft in drafts)
     columns: dict[str, Sensor] = {}
-    for draft in drafts:
-        columns.setdefault(fold(draft.column or ""), draft)
+    for name, drafts in sheets:
+        for draft in drafts:
+            if recurring[fold(draft.column or "")] > 1 and not _PERIOD.search(fold(name)):
+                own = {"id": f"{name} {draft.id}", "column": f"{name} {draft.column}"}
+                draft = draft.model_copy(update=own)
+            columns.setdefault(fold(draft.column or ""), draft)
     names = Counter(fold(draft.id) for draft in columns.values())
     return [
         draft.model_copy(update={"id": draft.column}) if names[fold(draft.id)] > 1 else draft
@@ -69,7 +85,7 @@ def name_uniquely(drafts: list[Sensor]) -> list[Sensor]:
 
 def _numeric_series(sheet: Sheet, heading: Heading, numbers: Numbers) -> list[Series]:
     """Count numbers against text through the whole sheet, since a gauge may start late."""
-    counts: dict[str, np.ndarray[tuple[int, ...], np.dtype[np.float64]]] = {}
+    counts: dict[str, NDArray[np.float64]] = {}
     for block in sheet.blocks(heading.first, len(heading.names)) if heading.values else ():
         keys, key = series_of(heading, block)
         _, states = read_values([block.columns[i] for i in heading.values], numbers, sheet)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from damtwin.api.ingest.files.delimited import open_delimited
-from damtwin.api.ingest.files.lines import Lines, detect_encoding
+from damtwin.api.ingest.files.lines import Lines, usual_encoding
 from damtwin.api.ingest.files.loggers import as_campbell, as_rdb, is_campbell, is_rdb
 from damtwin.api.ingest.files.records import open_json_lines, open_parquet
 from damtwin.api.ingest.files.sheet import Sheet
@@ -37,16 +37,23 @@ class Source:
         with self.path.open("rb") as stream:
             magic = stream.read(4)
         if magic in _WORKBOOKS:
-            yield from open_workbook(self.path, self.layout.sheet, self.notes)
+            for sheet in open_workbook(self.path, self.layout.sheet, self.notes):
+                opening = next(iter(sheet.head.values()), [""])[0]
+                yield as_campbell(sheet) if is_campbell(opening) else sheet
         elif magic == b"PAR1":
             yield open_parquet(self.path)
         else:
             yield from self._text_sheets(first)
 
     def _text_sheets(self, first: int) -> Iterator[Sheet]:
-        lines = Lines(self.path, self.layout.encoding or detect_encoding(self.path), self.growing)
+        lines = Lines(self.path, self.layout.encoding or usual_encoding(self.path), self.growing)
         top = lines.top()
         opening = next((line.strip() for line in top if line.strip()), "")
+        if opening.count("\0") > 2:
+            raise Refused(
+                "It is not a CSV, Excel, JSON Lines or Parquet file. "
+                "If it is text, declare its encoding (--encoding)."
+            )
         if opening.startswith("{"):
             yield from open_json_lines(lines, first)
         elif is_campbell(opening):

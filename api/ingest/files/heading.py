@@ -54,15 +54,22 @@ def find_heading(sheet: Sheet, declared: Sequence[str] | None, is_sensor: _IsSen
     first = next((n for n in below if _is_data(head[n], bool(stamped[n]), top is None)), None)
     if top is None and first is None:
         raise NoTable(_NO_TIME)
-    above = [head[n] for n in head if top is not None and top <= n and (not first or n < first)]
-    names = _names(head, top, first, declared)
+    start = next((n for n in below if stamped[n]), first or max(head) + 1)
+    between = [head[n] for n in below if n < start and not any(map(is_number, head[n]))]
+    above = [] if top is None else [head[top], *between]
+    own = (
+        _names(head.get(top - 1, []), above)
+        if top is not None
+        else [""] * len(head[first or start])
+    )
+    names = _declare(own, declared) if declared else own
     rows = [(head[n] + [""] * len(names))[: len(names)] for n in below if first and n >= first]
     numeric = {i for i in range(len(names)) if any(is_number(row[i]) for row in rows)}
-    time = _time_columns(names, rows, numeric, declared is not None)
+    time = _time_columns(names, rows, numeric, bool(declared))
     counted = len(time) < 3 and not any(is_stamp(row[time[0]]) for row in rows)
     others = [i for i, name in enumerate(names) if i not in time and (name or not declared)]
     roles = _roles(names, others, rows, is_sensor)
-    units = _units(sheet, names, [] if top is None else above)
+    units = _units(sheet, names, above)
     return Heading(names, units, first or max(head) + 1, above, time, counted, *roles, numeric)
 
 
@@ -72,18 +79,20 @@ def _is_data(row: list[str], stamped: bool, headless: bool) -> bool:
 
 
 def _heading_row(head: Head, stamped: dict[int, set[int]], is_sensor: _IsSensor) -> int | None:
-    """Of the rows above the first two of data, pick the one that is most like a heading."""
+    """Of the rows above the data, pick the one that is most like a heading."""
     if 0 in head:
         return 0
     following = dict(pairwise(head))
-    merits = {}
+    best, highest = None, (0, 1)
     for number, row in head.items():
         if not stamped[number]:
-            merits[number] = _merit(row, is_sensor)
-        elif stamped[number] & stamped[following.get(number, number)] and any(map(is_number, row)):
-            break
-    best = max(reversed(merits), key=merits.__getitem__, default=None)
-    return best if best is not None and merits[best] > (0, 0) else None
+            if (merit := _merit(row, is_sensor)) >= highest:
+                best, highest = number, merit
+        elif any(map(is_number, row)):
+            if highest[0] > 1 or stamped[number] & stamped[following.get(number, number)]:
+                break
+            highest = highest[0], highest[1] + 1  # To pass over this row, do better.
+    return best
 
 
 def _merit(row: list[str], is_sensor: _IsSensor) -> tuple[int, int]:
@@ -95,28 +104,29 @@ def _merit(row: list[str], is_sensor: _IsSensor) -> tuple[int, int]:
     return known, sum(not is_number(cell) and not is_unit(words.bare_unit(cell)) for cell in cells)
 
 
-def _names(
-    head: Head, top: int | None, first: int | None, declared: Sequence[str] | None
-) -> list[str]:
-    """Return the columns' names. Repeated ones take the name of the group above them."""
-    own = [""] * len(head[first or 0]) if top is None else head[top]
-    if declared:
-        if len(declared) > len(own):
-            raise Refused(f"{len(declared)} columns were declared, but it has only {len(own)}.")
-        return [name.strip() for name in declared] + [""] * (len(own) - len(declared))
-    if top is None:
-        return own
-    repeats = Counter(own)
-    groups = accumulate(head.get(top - 1, []) + [""] * len(own), lambda left, cell: cell or left)
+def _names(before: list[str], above: list[list[str]]) -> list[str]:
+    """Return the columns' names. A heading of two rows names a group and then its columns."""
+    upper, lower = before, above[0]
+    after = above[1] if above[1:] and not words.is_unit_row(above[1]) else []
+    if any(cell and not name for name, cell in zip(lower[1:], after[1:], strict=False)):
+        upper, lower = lower, (after + [""] * len(lower))[: len(lower)]
+    groups: list[str] = list(accumulate(upper + [""] * len(lower), lambda left, cell: cell or left))
+    repeats = Counter(lower)
     return [
-        f"{group} {name}".strip() if name and repeats[name] > 1 else name
-        for name, group in zip(own, groups, strict=False)
+        f"{group} {name}".strip() if name and repeats[name] > 1 else name or fallback
+        for name, group, fallback in zip(lower, groups, above[0], strict=False)
     ]
+
+
+def _declare(own: list[str], declared: Sequence[str]) -> list[str]:
+    if len(declared) > len(own):
+        raise Refused(f"{len(declared)} columns were declared, but it has only {len(own)}.")
+    return [name.strip() for name in declared] + [""] * (len(own) - len(declared))
 
 
 def _time_columns(names: list[str], rows: _Rows, numeric: set[int], declared: bool) -> list[int]:
     def mostly(test: Callable[[str], bool], column: int) -> bool:
-        cells = [row[column] for row in rows[:30] if row[column]]
+        cells = [row[column] for row in rows[:100] if row[column]]
         return 2 * sum(map(test, cells)) >= max(len(cells), 1)
 
     lower = [name.lower() for name in names]

@@ -16,6 +16,7 @@ from damtwin.api.ingest.files.routing import UNKNOWN
 from damtwin.api.ingest.files.series import expand
 from damtwin.api.ingest.files.sheet import Block, as_text
 from damtwin.api.ingest.files.spool import NO_SENSOR
+from damtwin.api.ingest.files.vocabulary import SUMMARY, TIME, says
 from damtwin.events.catalog.readings import HeldRow
 from damtwin.twin.errors import Refused
 
@@ -77,20 +78,29 @@ def _reason(sensor: int, state: int) -> str:
 
 
 def _texts(parsed: Parsed, bad: NDArray[np.intp]) -> Iterator[tuple[int, str, list[str]]]:
-    columns = [parsed.times.text, *parsed.block.columns]
-    frame = pl.DataFrame({str(i): as_text(c.gather(bad)) for i, c in enumerate(columns)})
-    rows = frame.select(pl.all().fill_null("").str.strip_chars()).iter_rows()
-    for index, (stamp, *cells) in zip(bad.tolist(), rows, strict=True):
+    """Yield rows as text, except those with neither a time nor a digit."""
+    columns = [as_text(column.gather(bad)) for column in (parsed.times.text, *parsed.block.columns)]
+    faulty = np.isin(parsed.block.rows[bad], list(parsed.block.faults))
+    frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
+    frame = frame.select(pl.all().fill_null("").str.strip_chars())
+    whole = pl.concat_str(pl.all())
+    telling = whole.str.contains(r"\d") | pl.col("0").str.contains(r"\S")
+    kept = faulty | frame.select(telling).to_series().to_numpy()
+    for index, (stamp, *cells) in zip(
+        bad[kept].tolist(), frame.filter(kept).iter_rows(), strict=True
+    ):
         yield index, stamp, cells
 
 
 def _is_furniture(cells: list[str], heading: Heading, row: int) -> bool:
-    """Pass over a comment or a repeat of the heading, but refuse a heading that has changed."""
+    """Pass over a comment, a total or a repeat of the heading; refuse a changed heading."""
     column = heading.time[0]
     written = [(above + [""] * len(cells))[: len(cells)] for above in heading.above]
-    if cells in written or cells[0].startswith("# "):
+    if cells in written or cells[0].startswith("# ") or says(cells[column], SUMMARY):
         return True
-    if any(above[column] and above[column] in cells for above in written):
+    if any(above[column] == cells[column] != "" for above in written) or (
+        written and says(written[0][column], TIME) and written[0][column] in cells
+    ):
         raise Refused(
             f"Row {row} starts a table with other columns or units. Split the file there."
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class Intake:
         keys, key = series_of(heading, block)
         routed = routes.look_up(keys)
         used = np.flatnonzero((routed[0] != NO_SENSOR).any(axis=1))
-        if not len(used):
+        if not len(used) or not len(key):
             return
         sensor, treatments = routed[:, used].take(key, axis=2) if keys[1:] else routed[:, used]
         columns = [heading.values[position] for position in used]
@@ -53,6 +53,7 @@ class Intake:
         sound = times.earliest > SKIPPED
         if block.faults:
             sound &= ~np.isin(block.rows, list(block.faults))
+        routes.check_labels(compress(keys, np.bincount(key[sound])))
         self._hold(Parsed(block, times, columns, keys, key, sensor, states), sound, heading)
         rows = empty_rows(len(block.rows), len(columns))
         rows["void"] = routes.treat(values, treatments).T

@@ -1,11 +1,10 @@
 """A text file as runs of whole lines, in any encoding and with any line ends."""
 
+import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
-
-from charset_normalizer import from_bytes
 
 from damtwin.twin.errors import Refused
 
@@ -13,7 +12,6 @@ LONGEST_LINE = 2**20
 RUN = 12 * 2**20
 CELL_LINES = 20
 """The most lines that one quoted cell may span."""
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 
 
 @dataclass(slots=True)
@@ -53,26 +51,29 @@ class Lines:
                 return  # Whatever a logger appends from now on starts in mid-line.
 
 
-def detect_encoding(path: Path) -> str:
-    """Return the encoding of a text file."""
+def usual_encoding(path: Path) -> str:
+    """Return Unicode if a text file is valid as such, and else Windows' Western European."""
     with path.open("rb") as stream:
         sample = stream.read(LONGEST_LINE)
-    found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
-    if found is None:
-        raise Refused(
-            "It is not a CSV, Excel, JSON Lines or Parquet file in a known encoding. "
-            "If it is text, declare its encoding (--encoding)."
-        )
-    return found.encoding
+    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(sample)
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8"
 
 
 def _read_run(stream: TextIO, size: int) -> str:
-    text = stream.read(size) + stream.readline(LONGEST_LINE)
-    for _ in range(CELL_LINES):
-        if text.count('"', text.rfind("\n", 0, -1) + 1) % 2 == 0:
-            break
-        text += stream.readline(LONGEST_LINE)
-    for start in range(0, len(text) - LONGEST_LINE, LONGEST_LINE // 2):
-        if text.find("\n", start, start + LONGEST_LINE) < 0:
-            raise Refused(f"It has a line of more than {LONGEST_LINE:,} characters: not a table.")
+    """Read about `size` characters, up to a line end that is not inside quotes."""
+    pieces = [stream.read(size), stream.readline(LONGEST_LINE)]
+    quotes = sum(piece.count('"') for piece in pieces if '"' in piece)
+    while quotes % 2 and len(pieces) < CELL_LINES:
+        pieces.append(stream.readline(LONGEST_LINE))
+        quotes += pieces[-1].count('"')
+    text = "".join(pieces)
+    starts = range(0, len(text) - LONGEST_LINE, LONGEST_LINE // 2)
+    endless = any(text.find("\n", start, start + LONGEST_LINE) < 0 for start in starts)
+    if endless or LONGEST_LINE in map(len, pieces[1:]):
+        raise Refused(f"It has a line of more than {LONGEST_LINE:,} characters: not a table.")
     return text.removeprefix("\N{BYTE ORDER MARK}")

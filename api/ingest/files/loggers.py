@@ -23,13 +23,13 @@ def as_campbell(sheet: Sheet) -> Sheet:
 
     def blocks(first: int, width: int) -> Iterator[Block]:
         for block in sheet.blocks(first, width):
-            short = block.rows[(block.columns[-1].fill_null("") == "").to_numpy()].tolist()
+            short = block.rows[block.columns[-1].is_null().to_numpy()].tolist()
             faults = dict.fromkeys(short if filled else (), "the logger's line is cut short")
             yield replace(block, faults={**faults, **block.faults})
 
     (kind, *_), *head = sheet.head.values()
     names = head[0] if head else []
-    filled = bool(names and names[-1])
+    filled = bool(sheet.separator and names and names[-1])
     has_units = kind == "TOA5" and len(head) > 1
     units = dict(zip(names, head[1], strict=False)) if has_units else {}
     return replace(sheet, blocks=blocks, units=units, codes=_CAMPBELL_CODES)

@@ -41,7 +41,7 @@ class Numbers:
             return column.cast(pl.Float64).to_numpy(), _filled(column)
         cells = as_text(column)
         if self.mark is None:
-            self._settle(cells.drop_nulls(), sheet)
+            self._settle(cells, sheet)
         if self.mark == ",":
             swapped = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
             plain = pl.select(
@@ -67,7 +67,7 @@ class Numbers:
 
     def _settle(self, cells: pl.Series, sheet: Sheet) -> None:
         for some in (cells.gather_every(len(cells) // 2000 + 1), cells):
-            some = _tidy(some)
+            some = _tidy(some.filter(some.str.contains("[.,]")))
             either = some.str.contains(_EITHER)
             clear = some.filter(~either)
             votes = {
@@ -109,8 +109,8 @@ class Numbers:
             .otherwise(cell)
         )
         value = ungrouped.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        state = pl.when(cell.is_in(_BLANKS)).then(EMPTY).when(doubtful).then(DOUBTFUL)
-        state = state.when(value.is_null()).then(TEXT).otherwise(NUMBER).cast(pl.Int8)
+        unread = pl.when(cell.is_in(_BLANKS)).then(EMPTY).when(doubtful).then(DOUBTFUL)
+        state = unread.when(value.is_null()).then(TEXT).otherwise(NUMBER).cast(pl.Int8)
         values, states = cells.to_frame("cell").select(value=value, state=state)
         return values.to_numpy(), states.to_numpy()
 

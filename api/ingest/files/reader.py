@@ -3,20 +3,18 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import tzinfo
 from pathlib import Path
 
-from damtwin.api.ingest.files.draft import draft_sheet, name_uniquely
+from damtwin.api.ingest.files.draft import draft_sheet, merge_drafts
 from damtwin.api.ingest.files.formats import Source
-from damtwin.api.ingest.files.heading import Heading, find_heading
+from damtwin.api.ingest.files.heading import find_heading
 from damtwin.api.ingest.files.intake import Intake
 from damtwin.api.ingest.files.numbers import Numbers
-from damtwin.api.ingest.files.routing import Routes
 from damtwin.api.ingest.files.series import Register
-from damtwin.api.ingest.files.sheet import NoTable, Sheet
+from damtwin.api.ingest.files.sheet import NoTable
 from damtwin.api.ingest.files.stamps import Dates
-from damtwin.api.ingest.files.vocabulary import stated_zone
-from damtwin.events.catalog.layout import Layout, clock_rule
+from damtwin.api.ingest.files.tables import Tables
+from damtwin.events.catalog.layout import Layout
 from damtwin.events.catalog.sensors import Sensor
 from damtwin.twin.batch import Batch
 from damtwin.twin.errors import Refused
@@ -59,7 +57,7 @@ def read_file(
         while True:
             source = Source(path, layout, growing=after is not None)
             intake = Intake(dates, numbers, after or 0)
-            unused = _Pass(source, intake, register, timezone, Path(name).stem).run(first)
+            unused = Tables(source, intake, register, timezone, Path(name).stem).take(first)
             guessed = dates.guessed or numbers.guessed
             if first == 1:
                 dates.check()
@@ -70,101 +68,27 @@ def read_file(
             first, dates.guessed, numbers.guessed = 1, False, False
         notes = list(dict.fromkeys(source.notes + intake.finish()))
     batches = intake.spool.batches(list(intake.sensors), intake.held)
-    return Table(batches, intake.spool.values, unused, notes, max(source.lines, after or 0))
+    return Table(batches, intake.spool.values, unused, notes, source.lines)
 
 
 def draft_sensors(path: Path, layout: Layout, timezone: str) -> list[Sensor]:
-    """Return a sensor for each series of numbers in a file, such that the file can be imported."""
+    """Return a sensor for each series of numbers in a file, such that the file can be imported.
+
+    Times are not read, so neither `timezone` nor a doubtful date order can stand in the way.
+    """
+    sheets = []
+    refusal = NoTable("It has no column of numbers beside a column of dates.")
     with _naming(path.name):
-        clock_of(timezone)
-        drafts: list[Sensor] = []
-        refusal = NoTable("It has no column of numbers beside a column of dates.")
         for sheet in Source(path, layout).sheets():
             try:
                 heading = find_heading(sheet, layout.columns, lambda _: False)
-                drafts += draft_sheet(sheet, heading, _numbers(layout), layout.sensor, path.stem)
+                drafts = draft_sheet(sheet, heading, _numbers(layout), layout.sensor, path.stem)
+                sheets.append((sheet.name, drafts))
             except NoTable as error:
                 refusal = error
-        if not drafts:
+        if not (sensors := merge_drafts(sheets)):
             raise refusal
-    return name_uniquely(drafts)
-
-
-@dataclass(frozen=True, slots=True)
-class _Pass:
-    source: Source
-    intake: Intake
-    register: Register
-    timezone: str
-    title: str
-
-    def run(self, first: int) -> list[str]:
-        """Take every sheet that has a table of known sensors, and return the unused columns."""
-        unused: list[str] = []
-        refusals: list[NoTable] = []
-        taken = False
-        for sheet in self.source.sheets(first):
-            try:
-                unused += self._take(sheet, first)
-                taken = True
-            except NoTable as error:
-                if sheet.head:
-                    refusals.append(error)
-                    self.source.notes.append(f"Sheet {sheet.name!r} was not read. {error}")
-        if not taken and (refusals or not self.source.growing):
-            raise max(
-                refusals,
-                key=lambda error: "names a sensor" in str(error),
-                default=Refused("It has no table."),
-            )
-        return list(dict.fromkeys(unused))
-
-    def _take(self, sheet: Sheet, first: int) -> list[str]:
-        layout, notes = self.source.layout, self.source.notes
-        heading = find_heading(sheet, layout.columns, self.register.knows)
-        titles = [sheet.name, self.title]
-        routes = Routes(heading, self.register, titles, sheet.codes, self.intake.sensors, notes)
-        if not heading.labels:
-            routes.look_up([""])
-            if not routes.used:
-                raise NoTable(_no_sensor(heading, layout))
-        stated = stated_zone(
-            " ".join(heading.names[i] + " " + heading.units[i] for i in heading.time)
-        )
-        zone = clock_of(layout.timezone or stated or self.timezone)
-        for block in sheet.blocks(max(first, heading.first), len(heading.names)):
-            self.intake.take(block, sheet, routes, zone)
-            if not routes.used:
-                raise NoTable(_no_sensor(heading, layout))
-        return [
-            heading.names[column] or f"column {column + 1}"
-            for position, column in enumerate(heading.values)
-            if position not in routes.used and (heading.names[column] or column in heading.numeric)
-        ]
-
-
-def _no_sensor(heading: Heading, layout: Layout) -> str:
-    names = [heading.names[i][:40] for i in heading.values if heading.names[i]]
-    listed = ", ".join(names[:10]) + (", ..." if names[10:] else "")
-    if layout.sensor:
-        return (
-            f"One series was expected for {layout.sensor}, but the columns are: {listed}. "
-            "Name the columns instead (--columns)."
-        )
-    if not names:
-        return "No heading names a sensor. Declare the sensor (--sensor) or columns (--columns)."
-    return (
-        f"No column names a sensor of this site. Its columns are: {listed}. Use a heading as a "
-        "sensor's `column` in dam.toml, or declare the sensor (--sensor) or columns (--columns)."
-    )
-
-
-def clock_of(name: str) -> tzinfo:
-    """Return the clock rule with this name."""
-    try:
-        return clock_rule(name)
-    except ValueError as error:
-        raise Refused(f"{error}.") from None
+    return sensors
 
 
 def _numbers(layout: Layout) -> Numbers:

@@ -11,7 +11,7 @@ import orjson
 import polars as pl
 
 from damtwin.api.ingest.files.lines import Lines
-from damtwin.api.ingest.files.sheet import BLOCK_CELLS, Block, Sheet, head_of, head_size
+from damtwin.api.ingest.files.sheet import BLOCK_CELLS, Block, Sheet, check_width, head_of, rows_of
 from damtwin.twin.errors import Refused
 
 MOST_CELLS = 10**9
@@ -22,8 +22,8 @@ def open_parquet(path: Path) -> Sheet:
     """Open a Parquet file, to be read a slice at a time."""
 
     def blocks(first: int, width: int) -> Iterator[Block]:
-        step = BLOCK_CELLS // width
-        for start in range(first - 1, height, step):
+        yield Block(opening.get_columns(), 1 + np.arange(opening.height))
+        for start in range(step, height, step):
             with _refusing_damage():
                 frame = scan.slice(start, step).collect()
             yield Block(frame.get_columns(), start + 1 + np.arange(frame.height))
@@ -31,10 +31,12 @@ def open_parquet(path: Path) -> Sheet:
     with _refusing_damage():
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         names, height = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
+        check_width(len(names))
         if height * len(names) > MOST_CELLS:
             raise Refused(f"It has more than {MOST_CELLS:,} cells. Split it.")
-        top = scan.head(head_size(len(names))).collect()
-        return Sheet({0: names} | head_of(top, 1), blocks)
+        step = 2 * BLOCK_CELLS // (len(names) + 2)
+        opening = scan.head(step).collect()
+        return Sheet({0: names} | head_of(rows_of(opening, 1)), blocks)
 
 
 def open_json_lines(lines: Lines, first: int) -> Iterator[Sheet]:
@@ -49,7 +51,8 @@ def _json_sheet(names: list[str], blocks: Iterator[Block]) -> Sheet:
         yield from blocks
 
     opening = next(blocks)
-    return Sheet({0: names} | head_of(pl.DataFrame(opening.columns), int(opening.rows[0])), replay)
+    top = rows_of(pl.DataFrame(opening.columns), int(opening.rows[0]))
+    return Sheet({0: names} | head_of(top), replay)
 
 
 def _json_blocks(lines: Lines, first: int) -> Iterator[tuple[list[str], Block]]:
@@ -71,14 +74,18 @@ def _read_regular(text: str, schema: _Schema, count: int) -> list[pl.Series] | N
     """Read lines whose keys and types are all known. Counting the keys shows that they are."""
     with suppress(pl.exceptions.PolarsError):
         if schema and count * len(schema) <= len(text):
-            columns = pl.read_ndjson(text.encode(), schema=schema).get_columns()
-            keys, nulls = (
-                pl.Series([text]).str.count_matches(pattern).item()
-                for pattern in (r'"\s*:', r":\s*null")
-            )
-            filled = sum(column.count() for column in columns)
-            return columns if len(columns[0]) == count and keys == filled + nulls else None
+            content = text.encode()
+            columns = pl.read_ndjson(content, schema=schema).get_columns()
+            codes = np.frombuffer(content, np.uint8)
+            keys = np.count_nonzero((codes[1:] == ord(":")) & (codes[:-1] <= ord('"')))
+            unread = keys - sum(column.count() for column in columns)
+            if len(columns[0]) == count and (not unread or unread == _nulls(content)):
+                return columns
     return None
+
+
+def _nulls(content: bytes) -> int:
+    return content.count(b":null") + content.count(b": null")
 
 
 def _record(line: str) -> dict[str, Any] | str:
@@ -96,7 +103,7 @@ def _learn_keys(schema: _Schema, records: list[dict[str, Any] | str]) -> None:
         if isinstance(record, dict) and not record.keys() <= schema.keys():
             for key, value in record.items():
                 schema.setdefault(key, pl.String if isinstance(value, str) else pl.Float64)
-            head_size(len(schema))
+            check_width(len(schema))
 
 
 def _from_records(

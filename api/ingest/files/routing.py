@@ -1,6 +1,6 @@
 """Where each cell of one sheet goes: to which sensor, through which conversion."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,13 +37,14 @@ class Routes:
     """Positions among the heading's columns of values."""
     _routes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     _treatments: dict[_Treatment, int] = field(default_factory=lambda: {_Treatment(): 0})
+    _claims: dict[str, list[tuple[str, Series]]] = field(default_factory=dict)
     _owners: dict[str, Series] = field(default_factory=dict)
 
     def look_up(self, keys: Sequence[str]) -> NDArray[np.int32]:
         """Return sensors' numbers and treatments, shaped (2, columns of values, keys)."""
         for key in keys:
             if key not in self._routes:
-                self._routes[key] = self._route(expand(self.heading, key))
+                self._routes[key] = self._route(key)
         routes = np.array([self._routes[key] for key in keys], np.int32)
         return routes.reshape(len(keys), len(self.heading.values), 2).T
 
@@ -63,8 +64,20 @@ class Routes:
                 void |= ~np.isfinite(values)
         return void
 
-    def _route(self, row: list[Series]) -> list[tuple[int, int]]:
+    def check_labels(self, keys: Iterable[str]) -> None:
+        """Refuse to pour the rows of differently labelled instruments into one sensor."""
+        for key in keys:
+            for sensor, series in self._claims.pop(key, ()):
+                owner = self._owners.setdefault(sensor, series)
+                if fold(owner.label) != fold(series.label):
+                    raise _rivals(owner, series, sensor)
+
+    def _route(self, key: str) -> list[tuple[int, int]]:
+        row = expand(self.heading, key)
         matches = self._closest(row)
+        self._claims[key] = [
+            (m.sensor.id, row[i]) for i, m in matches.items() if m.shared and row[i].label
+        ]
         routes = [(NO_SENSOR, 0)] * len(row)
         for position, match in matches.items():
             number = self.sensors.setdefault(match.sensor.id, len(self.sensors))
@@ -82,15 +95,9 @@ class Routes:
         found = ((i, self.register.match(series, self.titles)) for i, series in enumerate(row))
         best: dict[str, tuple[int, Match]] = {}
         for position, match in sorted(((i, m) for i, m in found if m), key=lambda f: f[1].rank):
-            series, sensor = row[position], match.sensor.id
-            winner, closest = best.setdefault(sensor, (position, match))
-            rival = row[winner] if winner != position else self._owners.setdefault(sensor, series)
-            tied = winner != position and closest.rank == match.rank
-            if tied or (match.shared and fold(rival.label) != fold(series.label)):
-                raise Refused(
-                    f"Both {rival.name!r} and {series.name!r} would go to the sensor {sensor}. "
-                    "Rename one, or give each a sensor with that `column` in dam.toml."
-                )
+            winner, closest = best.setdefault(match.sensor.id, (position, match))
+            if winner != position and closest.rank == match.rank:
+                raise _rivals(row[winner], row[position], match.sensor.id)
         return dict(sorted(best.values(), key=lambda pair: pair[0]))
 
     def _treatment(self, series: Series, match: Match) -> int:
@@ -112,3 +119,10 @@ class Routes:
             self.notes.append(f"{sensor.id} was converted from {match.unit} to {target}.")
         codes = self.codes if sensor.no_data is None else sensor.no_data
         return self._treatments.setdefault(_Treatment(codes, units), len(self._treatments))
+
+
+def _rivals(one: Series, other: Series, sensor: str) -> Refused:
+    return Refused(
+        f"Both {one.name!r} and {other.name!r} would go to the sensor {sensor}. "
+        "Rename one, or give each a sensor with that `column` in dam.toml."
+    )

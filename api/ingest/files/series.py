@@ -36,6 +36,11 @@ class Series:
         return " ".join(filter(None, self.labels))
 
     @property
+    def own_unit(self) -> str:
+        """The unit, where the heading is no sensor's name, as in `Value (mm)` or `value_mm`."""
+        return self.unit or words.bare_unit(split_unit(self.heading)[1] or "")
+
+    @property
     def name(self) -> str:
         """What to call the series in a message."""
         return self.label if self.alone and self.labels else f"{self.label} {self.heading}".strip()
@@ -74,36 +79,31 @@ class Match:
     unit: str
     rank: int
     shared: bool
-    """Whether rows with another label would match in the same way."""
+    """Whether rows with any other label would match in the same way."""
 
 
 class Register:
     """The site's sensors, looked up by the names that files call them."""
 
     def __init__(self, sensors: Mapping[str, Sensor], declared: str | None) -> None:
-        named = [(s.column, s) for s in sensors.values() if s.column] + list(sensors.items())
-        self._exact = dict(reversed(named))
-        self._folded: dict[str, dict[str, Sensor]] = {}
-        for name, sensor in named:
-            self._folded.setdefault(fold(name), {})[sensor.id] = sensor
-        self._stems: dict[str, dict[str, Sensor]] = {}
-        for name, sensor in named:
-            stem, unit = split_unit(name)
-            if unit and is_unit(unit):
-                self._stems.setdefault(fold(stem), {})[sensor.id] = sensor
-        self._declared = declared and (sensors.get(declared) or self._find(declared))
+        self._by_name: dict[tuple[str, str], list[Sensor]] = {}
+        for sensor in sensors.values():
+            stem, unit = split_unit(sensor.column or sensor.id)
+            keys = [*_keys(sensor.id)[1::2], *(_keys(sensor.column)[::2] if sensor.column else ())]
+            for key in keys + [("stem", fold(stem))] * bool(unit and is_unit(unit)):
+                self._by_name.setdefault(key, []).append(sensor)
+        self._declared = (sensors.get(declared) or self._find(declared)) if declared else None
         if declared and not self._declared:
             raise Refused(f"The site has no sensor {declared!r}. Describe it in dam.toml first.")
 
     def knows(self, name: str) -> bool:
         """Say whether a name, with or without a unit after it, is a sensor's."""
-        return fold(name) in self._folded or fold(split_unit(name)[0]) in self._folded
+        return any(key in self._by_name for key in _keys(name) + _keys(split_unit(name)[0]))
 
     def match(self, series: Series, titles: list[str]) -> Match | None:
         """Find a series' sensor. `titles` are the names of its sheet and file."""
         if self._declared:
-            unit = series.unit or _stated(series.heading, self._declared)
-            return Match(self._declared, unit, 0, True) if series.alone else None
+            return Match(self._declared, series.own_unit, 0, True) if series.alone else None
         for rank, name in enumerate(_names(series, titles)):
             stem, unit = split_unit(name)
             exact = self._find(name)
@@ -111,29 +111,35 @@ class Register:
             if sensor is None or (name == series.heading and _is_anothers(sensor, series)):
                 continue
             stated = _stated(name, sensor) if exact else words.bare_unit(unit or "")
-            stated = series.unit or stated or _stated(series.heading, sensor)
-            shared = not name.startswith(series.label)
+            stated = series.unit or stated or ("" if series.heading in name else series.own_unit)
+            shared = not any(label in name for label in series.labels if label)
             return Match(sensor, stated, 2 * rank + (not exact), shared)
         return None
 
     def _find(self, name: str) -> Sensor | None:
-        found = self._folded.get(fold(name), {})
-        if len(found) > 1 and sum(name in (s.column, s.id) for s in found.values()) != 1:
+        found = next(filter(None, map(self._by_name.get, _keys(name))), [])
+        if len(found) > 1:
             raise Refused(
-                f"{name!r} could be any of the sensors {', '.join(found)}. "
+                f"{name!r} could be any of the sensors {', '.join(s.id for s in found)}. "
                 "Give each its own `column` in dam.toml."
             )
-        return self._exact.get(name) or next(iter(found.values()), None)
+        return found[0] if found else None
 
     def _find_stem(self, stem: str, unit: str | None) -> Sensor | None:
         """Find the sensor whose column is `Level (m)` under `Level (ft)` or `Level`."""
-        found = list(self._stems.get(fold(stem), {}).values())
+        found = self._by_name.get(("stem", fold(stem)), [])
         return found[0] if len(found) == 1 and (not unit or is_unit(unit)) else None
+
+
+def _keys(name: str) -> list[tuple[str, str]]:
+    """Return the ways in which a name can be a sensor's, the most certain first."""
+    folded = fold(name)
+    return [("column", name), ("id", name), ("folded column", folded), ("folded id", folded)]
 
 
 def _names(series: Series, titles: list[str]) -> Iterator[str]:
     """Yield what a series may be called, the most specific name first."""
-    owners = [series.label, *series.labels] if series.labels else titles
+    owners = [series.label, *series.labels] if series.labels else titles[:1]
     for owner in filter(None, owners):
         if series.heading:
             yield f"{owner} {series.heading}"
@@ -153,13 +159,13 @@ def _is_anothers(sensor: Sensor, series: Series) -> bool:
     """A sensor called `PZ1 Pressure` does not take the pressures of a row labelled PZ2."""
     stem = fold(split_unit(series.heading)[0])
     owner = fold(sensor.id).removesuffix(f" {stem}")
-    return bool(series.labels) and owner not in (fold(sensor.id), fold(series.label))
+    numbered = any(map(str.isdigit, owner))
+    return bool(series.label) and numbered and owner not in (fold(sensor.id), fold(series.label))
 
 
 def _stated(name: str, sensor: Sensor) -> str:
     """Return what a name has in brackets if that is a unit, and not as in `PL1 (radial)`."""
-    trusted = name.endswith((")", "]")) or says(name, words.VALUE)
-    unit = split_unit(name)[1] if trusted else None
+    unit = split_unit(name)[1] if name.endswith((")", "]")) else None
     if not unit or (is_unit(unit) and len(unit) > 1) or unit == "m":
         return unit or ""
     try:

@@ -1,7 +1,8 @@
 """A grid of cells: what every file format is opened as."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from damtwin.twin.errors import Refused
 
 HEAD_ROWS = 1000
-HEAD_CELLS = 30_000
+_HEAD_CELLS = 10_000
 BLOCK_CELLS = 1_500_000
 MOST_COLUMNS = 20_000
 
@@ -47,19 +48,31 @@ class Sheet:
     """The format's numbers and words for "no value"."""
 
 
-def head_size(width: int) -> int:
-    """Return how many rows of a table to look at in search of its heading."""
+def check_width(width: int) -> None:
+    """Refuse a table with too many columns."""
     if width > MOST_COLUMNS:
         raise Refused(f"It has {width:,} columns; the limit is {MOST_COLUMNS:,}. Split it.")
-    return min(HEAD_ROWS, max(30, HEAD_CELLS // max(width, 1)))
 
 
-def head_of(frame: pl.DataFrame, first: int) -> Head:
-    """Return the top of a frame whose rows are numbered from `first`."""
-    top = frame.head(head_size(frame.width))
-    rows = zip(*(as_text(column).to_list() for column in top), strict=True)
-    cells = ([(cell or "").strip() for cell in row] for row in rows)
-    return {number: row for number, row in enumerate(cells, first) if any(row)}
+def head_of(rows: Iterable[tuple[int, Sequence[object]]]) -> Head:
+    """Return the first of these numbered rows: enough to find a heading and what is under it."""
+    head, cells = {}, 0
+    for number, row in islice(rows, HEAD_ROWS):
+        check_width(len(row))
+        texts = ["" if cell is None else str(cell).strip() for cell in row]
+        if any(texts):
+            head[number] = texts
+            cells += len(texts) - texts.count("") + len(texts) // 20
+        if cells > _HEAD_CELLS and len(head) > 8:
+            break
+    return head
+
+
+def rows_of(frame: pl.DataFrame, first: int) -> Iterator[tuple[int, Sequence[object]]]:
+    """Yield a frame's rows, numbered from `first`, as numbers and text."""
+    top = frame.head(HEAD_ROWS).get_columns()
+    columns = [column if column.dtype.is_numeric() else as_text(column) for column in top]
+    return enumerate(pl.DataFrame(columns).iter_rows(buffer_size=20), first)
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
+from typing import Any
 from weakref import finalize
 
 import numpy as np
@@ -97,15 +98,16 @@ def _by_time(rows: Rows) -> Rows:
 def _batch(parts: list[Rows], sensors: Sequence[str], held: Sequence[HeldRow]) -> Batch:
     parts = [_by_time(rows) for rows in parts]
 
-    def column(name: str) -> NDArray[np.generic]:
+    def column(name: str) -> NDArray[Any]:
         """Lay one field out column by column, which groups a wide table by sensor."""
-        grids = [np.broadcast_to(rows[name].T, rows["raw"].T.shape).ravel() for rows in parts]
+        grids = [np.broadcast_to(rows[name].T, rows["raw"].T.shape).flatten() for rows in parts]
         return np.concatenate(grids) if grids[1:] else grids[0]
 
     sensor, time = column("sensor"), column("time")
-    order = _grouping(sensor.astype(np.int32, copy=False), time.astype(np.int64, copy=False))
+    order = _grouping(sensor, time)
     sensor, time = sensor[order].astype(np.int64), time[order]
-    return Batch(sensors, sensor, time, *(column(n)[order] for n in ("raw", "void", "row")), held)
+    raw, void, row = (column(name)[order] for name in ("raw", "void", "row"))
+    return Batch(sensors, sensor, time, raw, void, row, held)
 
 
 def _grouping(sensor: NDArray[np.int32], time: NDArray[np.int64]) -> NDArray[np.intp] | slice:

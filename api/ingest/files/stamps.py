@@ -49,7 +49,7 @@ _SECOND = 1_000_000
 
 def is_stamp(cell: str) -> bool:
     """Say whether a cell looks like a date, with or without a time of day."""
-    found = _PYTHON_STAMP.match(cell.lower()) if 5 < len(cell) < 60 else None
+    found = _PYTHON_STAMP.match(" ".join(cell.lower().split())) if 5 < len(cell) < 60 else None
     return bool(
         found
         and all(part.isdigit() or part in _MONTH for part in (found["a"], found["b"]))
@@ -76,6 +76,10 @@ def join_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
         .str.replace(r"^(1900-01-01|1904-01-02) 00:", "24:")
         .str.replace(r"^(1899-12-3\d|1904-01-01) ", "")
     )
+    # In a column that has 830, the number 15 is a quarter past midnight.
+    bare = clock.str.contains(r"^[0-9]{1,6}$")
+    digits = (clock.str.len_chars().filter(bare).max().fill_null(0) + 1) // 2 * 2
+    clock = pl.when(bare).then(clock.str.zfill(digits)).otherwise(clock)
     joined = pl.concat_str(date, clock, separator=" ", ignore_nulls=True)
     return pl.DataFrame({"date": dates, "clock": clocks}).select(joined).to_series()
 
@@ -96,11 +100,8 @@ class Dates:
 
         If times are `counted`, numbers are Unix times or a spreadsheet's days.
         """
-        for form in _ISO:
-            if cells.head(1).str.to_datetime(form, strict=False, time_unit="us").count():
-                times = cells.str.to_datetime(form, strict=False, time_unit="us", cache=False)
-                if times.dt.year().is_between(1800, 2200).sum() == len(cells):
-                    return pl.select(clock=times.cast(pl.Int64), offset=pl.lit(None, pl.Int64))
+        if (quick := _read_iso(cells)) is not None:
+            return quick
         text = cells.str.strip_chars(' \t\xa0"').str.to_lowercase()
         text = text.str.replace_all("[\xa0\u202f]", " ").str.replace(_COMPACT, "$1-$2-$3 $4")
         parts = text.str.strip_chars_end().str.extract_groups(_STAMP).struct.unnest()
@@ -128,6 +129,8 @@ class Dates:
 
     def _weigh(self, parts: pl.DataFrame) -> None:
         loose = parts.filter(pl.col("fixed").is_null() & pl.col("x").is_not_null())
+        if 0 < len(loose) < len(parts):
+            _refuse_half_converted(parts)
         if self.declared or loose.is_empty():
             return
         x, y = pl.col("x"), pl.col("y")
@@ -148,6 +151,34 @@ class Dates:
         for example in loose.filter((x != y) | ~year_last)["text"].head(1):
             self.doubt = self.doubt or example
             self.guessed |= not self.shown
+
+
+def _read_iso(cells: pl.Series) -> pl.DataFrame | None:
+    for form in _ISO:
+        if cells.head(1).str.to_datetime(form, strict=False, time_unit="us").count():
+            times = cells.str.to_datetime(form, strict=False, time_unit="us", cache=False)
+            if times.dt.year().is_between(1800, 2200).sum() == len(cells):
+                return pl.select(clock=times.cast(pl.Int64), offset=pl.lit(None, pl.Int64))
+    return None
+
+
+def _refuse_half_converted(parts: pl.DataFrame) -> None:
+    """A spreadsheet set to the other order swaps the dates that it can, and leaves the rest."""
+    x, y, z, converted = pl.col("x"), pl.col("y"), pl.col("z"), pl.col("fixed").is_not_null()
+    typed = z * 10_000 + pl.min_horizontal(x, y) * 100 + pl.max_horizontal(x, y)
+
+    def in_order(month: pl.Expr, day: pl.Expr) -> pl.Expr:
+        steps = pl.when(converted).then(x * 10_000 + month * 100 + day).otherwise(typed).diff()
+        return (steps >= 0).all() | (steps <= 0).all()
+
+    signs = pl.when(converted).then((x > 999) & (z <= 12)).otherwise((x > 12) | (y > 12))
+    swapped = signs.all() & (~converted).any() & in_order(z, y) & ~in_order(y, z)
+    if parts.filter(x.is_not_null()).select(swapped).item():
+        raise Refused(
+            "Its dates are in order only if day and month are swapped in those up to the 12th, "
+            "as happens when a spreadsheet opens a file in the wrong date order. "
+            "Import the original file."
+        )
 
 
 def _number(name: str) -> pl.Expr:
@@ -181,23 +212,20 @@ def _date(order: str) -> pl.Expr:
     own = pl.col("fixed").fill_null(order)
     if order == "ymd":
         own = pl.when((own == "dmy") & (z < 100)).then(pl.lit(order)).otherwise(own)
-    year = pl.when(own == "ymd").then(x).when(pl.col("c").str.len_chars() > 1).then(z)
-    year = pl.when(year < 100).then((year + 50) % 100 + 1950).otherwise(year)
+    typed = pl.when(own == "ymd").then(x).when(pl.col("c").str.len_chars() > 1).then(z)
+    year = pl.when(typed < 100).then((typed + 50) % 100 + 1950).otherwise(typed)
     month = pl.when(own == "mdy").then(x).otherwise(y)
     day = pl.when(own == "ymd").then(z).when(own == "mdy").then(y).otherwise(x)
     date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)
-    return pl.when(year >= 1800).then(date.cast(pl.Int64) * (86_400 * _SECOND))
+    return pl.when(year.is_between(1800, 9000)).then(date.cast(pl.Int64) * (86_400 * _SECOND))
 
 
 def _time_of_day() -> pl.Expr:
     hour, minute, second = (_number(name).fill_null(0) for name in ("hour", "minute", "second"))
     half = pl.col("half")
     valid = (minute < 60) & (second < 60) & ~((half == "a") & (hour > 12)).fill_null(False)
-    hour = (
-        pl.when(half.is_null() | (hour > 12))
-        .then(hour)
-        .otherwise(hour % 12 + 12 * (half == "p").cast(pl.Int64))
-    )
+    afternoon = 12 * (half == "p").cast(pl.Int64)
+    hour = pl.when(half.is_null() | (hour > 12)).then(hour).otherwise(hour % 12 + afternoon)
     fraction = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
     total = ((hour * 60 + minute) * 60 + second) * _SECOND + fraction
     return pl.when(valid & (total <= 86_400 * _SECOND)).then(total)

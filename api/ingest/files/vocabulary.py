@@ -25,6 +25,7 @@ VALUE = re.compile(
     r"(raw |measured )?(value|reading|measurement|result|(mess)?wert|valeur|valore?)"
 )
 UNIT = re.compile(r"units?|einheit|unité|unidad")
+SUMMARY = re.compile(r"(sub|grand )?totals?|sum(me)?|mean|average|m(in|ax)(imum)?|count")
 COUNTER = re.compile(r"|#|no|nr|index|row|rec(ord|nbr)?( no| number)?|unnamed 0")
 
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
@@ -62,4 +63,4 @@ def bare_unit(cell: str) -> str:
 
 def is_unit_row(row: list[str]) -> bool:
     """Say whether a row under the heading gives units."""
-    return any(is_unit(bare_unit(cell)) for cell in set(row) if cell)
+    return any(cell[0] == "[" or is_unit(bare_unit(cell)) for cell in set(row) if cell)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import fastexcel
@@ -11,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from damtwin.api.ingest.files.extent import check_extent
-from damtwin.api.ingest.files.sheet import BLOCK_CELLS, Block, Head, Sheet, head_of
+from damtwin.api.ingest.files.sheet import BLOCK_CELLS, Block, Head, Sheet, head_of, rows_of
 from damtwin.twin.errors import Refused
 
 _Load = Callable[..., fastexcel.ExcelSheet]
@@ -36,7 +37,7 @@ def open_workbook(path: Path, wanted: str | None, notes: list[str]) -> Iterator[
                 notes.append(f"The hidden sheet {name!r} was not read.")
                 continue
             frame, top = loaded.to_polars(), len(head) + 1
-            head = {n: row for n, row in (head | head_of(frame, top)).items() if any(row)}
+            head = head_of(chain(head.items(), rows_of(frame, top)))
             yield Sheet(head, partial(_blocks, frame, top, load), name)
 
 
@@ -75,8 +76,7 @@ def _holds_numbers_as_text(column: pl.Series) -> bool:
 
 def _restore(text: pl.Series, exact: pl.Series) -> pl.Series:
     """Give back the digits that fastexcel drops when it turns a number into text."""
-    rounded = text.cast(pl.Float64, strict=False)
-    changed = (rounded != exact).fill_null(False)
+    changed = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
     return exact.cast(pl.String).zip_with(changed, text) if changed.any() else text
 
 
