@@ -138,7 +138,9 @@ class Reduced:
         count = self._probes.shape[0]
         sides = np.column_stack([self._probe_sides, *map(self._project, loads.T)])
         operators = np.tensordot(ratios, self._operators, axes=1)
-        coefficients = np.linalg.solve(operators[:, _SKETCHES:], sides[_SKETCHES:])
+        coefficients = np.asarray(
+            np.linalg.solve(operators[:, _SKETCHES:], sides[_SKETCHES:]), float
+        )
         sketches = sides[:_SKETCHES] - operators[:, :_SKETCHES] @ coefficients
         residuals = np.sqrt((sketches**2).mean(axis=1) / ratios.min(axis=1, keepdims=True))
         energies = np.sqrt(np.abs((coefficients * sides[_SKETCHES:]).sum(axis=1)))

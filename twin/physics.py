@@ -212,16 +212,14 @@ def _generate(geometry: SectionGeometry | GravityGeometry | ArchGeometry, on_roc
 
 
 def _arch(geometry: ArchGeometry, foundation: Foundation | None) -> Mesh:
-    arch = Arch(
-        **{field.name: getattr(geometry, field.name) for field in fields(Arch)}
-        | {
-            "base_length": geometry.base_length or geometry.crest_length / 3,
-            "base_radius": geometry.base_radius or geometry.crest_radius,
-        }
-    )
+    dimensions = geometry.model_dump(include={field.name for field in fields(Arch)})
+    dimensions["base_length"] = geometry.base_length or geometry.crest_length / 3
+    dimensions["base_radius"] = geometry.base_radius or geometry.crest_radius
     along = 20 + -20 % max(1, len(geometry.blocks))
     divisions = geometry.divisions or (2, along, 8)
-    return arch_mesh(arch, geometry.blocks, foundation, divisions, geometry.refinement)
+    return arch_mesh(
+        Arch(**dimensions), geometry.blocks, foundation, divisions, geometry.refinement
+    )
 
 
 def _read(

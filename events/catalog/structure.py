@@ -7,8 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from damtwin.events.catalog.base import DAM, Value
-from damtwin.events.catalog.sensors import Name
+from damtwin.events.catalog.base import DAM, Name, Value
 
 CONCRETE = "concrete"
 ROCK = "rock"

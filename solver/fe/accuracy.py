@@ -11,7 +11,7 @@ from damtwin.solver.mesh.elements import Array
 
 @dataclass(frozen=True)
 class Discretisation:
-    """Relative errors: of the largest displacement under a full reservoir, and of the first mode."""
+    """Relative errors of the largest displacement when full, and of the first frequency."""
 
     displacement: float
     frequency: float

@@ -15,6 +15,12 @@ from damtwin.solver.mesh.elements import Array
 
 Solve = Callable[[Array], Array]
 _WORTH_LOADING_PARDISO = 100_000
+_PARDISO_SETTINGS = {
+    1: 1,  # No defaults, among which is an iterative refinement that triples each solve.
+    2: 2,  # Nested dissection.
+    24: 1,  # Two-level factorisation.
+    37: -80,  # Treat rows that are 80% alike, such as those of one node, as a block.
+}
 _SINGULAR = (
     "The model has no unique solution. Check that its supports hold every part of it, "
     "and that no part hangs on a single node or edge."
@@ -58,9 +64,8 @@ class _Pardiso:
         self._upper = _upper_triangle(sparse.csr_array(matrix))
         self._lock = threading.Lock()
         self._solver = PyPardisoSolver(mtype=2, phase=12)
-        # Own settings: nested dissection, and no iterative refinement, which triples a solve.
-        self._solver.set_iparm(1, 1)
-        self._solver.set_iparm(2, 2)
+        for number, value in _PARDISO_SETTINGS.items():
+            self._solver.set_iparm(number, value)
         weakref.finalize(self, self._solver.free_memory, everything=True)
         try:
             self._solver._call_pardiso(self._upper, np.zeros(matrix.shape[0]))

@@ -5,12 +5,13 @@ times as fast as one call of a weak form per pair of shape functions.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import sparse
 
 from damtwin.solver.errors import ModelError
-from damtwin.solver.mesh.elements import Array, Indices
+from damtwin.solver.mesh.elements import Array, Element, Indices
 from damtwin.solver.mesh.model import Faces, Mesh
 
 Cells = Indices | slice
@@ -46,7 +47,7 @@ class FaceRule:
 
 
 def jacobians(coordinates: Array, derivatives: Array) -> Array:
-    """Return dx/dξ, (cells, points, x, ξ), from (cells, nodes, x) and ([cells,] points, nodes, ξ)."""
+    """Return dx/dξ, (cells, points, x, ξ), from (cells, nodes, x) and (..., points, nodes, ξ)."""
     # Differences keep their digits in survey coordinates.
     relative = coordinates - coordinates[:, :1]
     return np.asarray(relative.swapaxes(1, 2)[:, None] @ derivatives)
@@ -70,8 +71,7 @@ def invert(matrices: Array) -> tuple[Array, Array]:
 
 def cell_rule(mesh: Mesh, cells: Cells = ALL, order: int | None = None) -> CellRule:
     """Return the quadrature of `cells`; by default, one that integrates a mass matrix."""
-    points, weights = mesh.element.quadrature(order)
-    values, derivatives = mesh.element.shape(points)
+    values, derivatives, weights = _reference_rule(mesh.element, order)
     inverses, determinants = invert(jacobians(mesh.nodes[mesh.cells[cells]], derivatives))
     if (determinants <= 0).any():
         first = np.arange(len(mesh.cells))[cells][(determinants <= 0).any(axis=1)][0]
@@ -80,6 +80,12 @@ def cell_rule(mesh: Mesh, cells: Cells = ALL, order: int | None = None) -> CellR
             f"Element {first + 1}, near {where}, is inverted or flat. Check the geometry there."
         )
     return CellRule(values, derivatives @ inverses, determinants * weights)
+
+
+@cache
+def _reference_rule(element: Element, order: int | None) -> tuple[Array, Array, Array]:
+    points, weights = element.quadrature(order)
+    return *element.shape(points), weights
 
 
 def face_rule(mesh: Mesh, faces: Faces) -> FaceRule:

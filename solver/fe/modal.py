@@ -81,7 +81,7 @@ def pair_by_shape(reference: Array, shapes: Array) -> tuple[Indices, Array]:
 
 
 def _lanczos(body: Elasticity, mass: sparse.csr_array, count: int) -> tuple[Array, Array]:
-    heavy = np.count_nonzero(body.mass.diagonal()[body.free // body.mesh.dimension])
+    heavy = int(np.count_nonzero(body.mass.diagonal()[body.free // body.mesh.dimension]))
     most = min(MOST_MODES, max(heavy - 2, 0))
     if not 1 <= count <= most:
         raise ModelError(

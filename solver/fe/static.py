@@ -126,7 +126,7 @@ def _ice(upstream: Wetting, level: float) -> Array:
         scatter(rule.nodes, push(rule, np.array(1 / ICE_THICKNESS)), len(mesh.nodes))
         for rule in (upstream.below(top), upstream.below(top - ICE_THICKNESS))
     )
-    return (above - below) * (1 - np.eye(mesh.dimension)[-1])
+    return np.asarray((above - below) * (1 - np.eye(mesh.dimension)[-1]))
 
 
 def _earthquake(body: Elasticity, loads: Loads) -> Array:

@@ -71,7 +71,8 @@ def tensors_in(
     free = values.reshape(*points.shape[:2], -1) @ swelling
     nu = body.materials.poisson[zone, None, None]
     strain = np.zeros((*free.shape, 3, 3))
-    strain[..., *np.ix_(mesh.axes, mesh.axes)] = (gradient + gradient.swapaxes(3, 4)) / 2
+    rows, columns = np.ix_(mesh.axes, mesh.axes)
+    strain[..., rows, columns] = (gradient + gradient.swapaxes(3, 4)) / 2
     if mesh.is_thin:
         strain[..., 1, 1] = ((1 + nu) * free - nu * strain.trace(0, 3, 4)) / (1 - nu)
     elastic = strain - free[..., None, None] * np.eye(3)
