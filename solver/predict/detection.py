@@ -35,8 +35,9 @@ class Fault(IntFlag):
 class Detector:
     """What is normal for one sensor's residuals.
 
-    `scatter` is their root mean square in validation, `drift_limit` bounds their recent mean, and
-    `repeats` is how many equal readings in a row the gauge gives at its `resolution`.
+    `scatter` is their standard deviation in validation, taken from the 95% quantile, and
+    `drift_limit` bounds their recent mean. `repeats` is how many equal readings in a row the gauge
+    gives at its `resolution`.
     """
 
     ahead: Ahead
@@ -72,7 +73,7 @@ class Detector:
         error, limit = residuals - centre, self._departure * half
         # A reading close to either of the last two is a return or a sequel, not a departure.
         nearest = np.fmin(*(np.abs(residuals - _before(residuals, lag)) for lag in (1, 2)))
-        spike = (np.abs(error) > limit) & ~(nearest < limit / 2)
+        spike = (np.abs(error) > limit) & ~(nearest < 0.7 * limit)
         departure = _before(np.where(spike, error, np.nan), 1)
         step = (residuals - _before(centre, 1)) / departure > 0.6
         return np.asarray(
@@ -125,7 +126,10 @@ def learn_normal(runs: list[tuple[Series, Array]], values: Array) -> Detector:
     least = 1e-9 * max(float(np.abs(values).max()), 1e-3)
     resolution = max(float(steps.min()) if steps.size > 1 else 0.0, least)
     ahead = calibrate(runs, resolution)
-    scatter = float(np.sqrt(np.mean(np.concatenate([run.values for run, _ in runs]) ** 2)))
+    errors = np.abs(np.concatenate([run.values for run, _ in runs]))
+    # Later runs come from models that have learned more.
+    weights = np.repeat(np.arange(1, len(runs) + 1), [run.values.size for run, _ in runs])
+    scatter = float(np.quantile(errors, 0.95, weights=weights, method="inverted_cdf")) / 1.96
     means = np.concatenate([_recent_mean(run.times, run.values, ahead) for run, _ in runs])
     wander = float(np.sqrt(np.nanmean(means**2))) if np.isfinite(means).any() else scatter
     changes = np.flatnonzero(np.diff(values, prepend=np.nan, append=np.nan))

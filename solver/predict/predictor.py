@@ -16,7 +16,7 @@ from damtwin.solver.predict.curve import Curve, Responses
 from damtwin.solver.predict.detection import Detector, learn_normal
 from damtwin.solver.predict.factors import Factors, Frame, loads_of
 from damtwin.solver.predict.learned import SEQUENCE_DAYS, Learned
-from damtwin.solver.predict.loads import DAY, YEAR, Array, Loads, Mask, Series, Times
+from damtwin.solver.predict.loads import DAY, Array, Loads, Mask, Series, Times
 from damtwin.solver.predict.record import Record, prepare
 from damtwin.solver.predict.scores import score
 from damtwin.solver.predict.training import MODELS, train
@@ -72,6 +72,7 @@ class Predictor:
 
     It was fitted on `count` readings from `start` to `end`. `scores` come from rolling-origin
     validation, from the loads alone, and `notes` say what could not be used or identified.
+    `half_width` is that of the 95% band in validation, which looked up to `horizon` ahead.
     """
 
     model: str
@@ -84,6 +85,7 @@ class Predictor:
     behaviour: Behaviour
     detector: Detector
     half_width: float
+    horizon: int
     ranges: dict[str, tuple[float, float]]
     valid_until: int | None
 
@@ -111,8 +113,8 @@ class Predictor:
         for name, (low, high) in self.ranges.items():
             distance = np.abs(factors.factor(name, self.frame) - (low + high) / 2)
             excess = np.fmax(excess, distance / (high - low) - 0.5)
-        years = np.maximum((factors.times - self.end) / YEAR, 0)
-        half = self.half_width * np.sqrt(1 + years / 4) * (1 + 5 * excess)
+        beyond = np.maximum((factors.times - self.end) / (1.5 * self.horizon), 0)
+        half = self.half_width * np.sqrt(1 + beyond**2) * (1 + 5 * excess)
         outside = excess > 0
         if self.valid_until is not None:
             outside |= factors.times >= self.valid_until
@@ -205,7 +207,8 @@ def fit(
         frame=record.frame,
         behaviour=behaviour,
         detector=detector,
-        half_width=max(float(np.quantile(np.abs(errors), 0.95)), detector.resolution),
+        half_width=max(1.96 * detector.scatter, detector.resolution),
+        horizon=max(int(np.ptp(residuals.times)) for residuals, _ in runs) + DAY,
         ranges=_ranges(record, behaviour),
         valid_until=next((time for time in record.interventions if time > end), None),
     )

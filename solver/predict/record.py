@@ -93,7 +93,7 @@ def prepare(
     responses: Responses | None,
 ) -> tuple[Record, list[str]]:
     """Return the record to fit, and notes on what could not be used."""
-    require_length(readings.times)
+    _require_length(readings.times)
     factors = Factors(loads, readings.times)
     frame = _frame(loads, readings.times, heel)
     faults = {load: _fault(load, factors, frame) for load in LOADS}
@@ -107,7 +107,7 @@ def prepare(
     record = Record(factors, readings.values, frame, usable, steps, responses)
     if "level" in usable:
         record = record.take(np.isfinite(factors.load("level", frame)))
-        require_length(record.times, " with a reservoir level")
+        _require_length(record.times, " with a reservoir level")
     spikes = _spikes(record)
     if spikes.any():
         notes.append(f"Spikes left out of the fit: {spikes.sum()}.")
@@ -117,7 +117,7 @@ def prepare(
     return record, notes
 
 
-def require_length(times: Times, which: str = "") -> None:
+def _require_length(times: Times, which: str = "") -> None:
     """Refuse a record that is too short to tell the season from a drift."""
     days = int(times[-1] - times[0]) // DAY if times.size else 0
     if days < LEAST_DAYS or times.size < LEAST_READINGS:
@@ -151,7 +151,10 @@ def _fault(load: str, factors: Factors, frame: Frame) -> str:
     known = values[np.isfinite(values)]
     if not known.size:
         return f"no {load} was recorded with the readings"
-    if known.size < _LEAST_SHARE * values.size:
+    # The level matters so much that a shorter record with it beats a longer one without.
+    span = np.ptp(factors.times[np.isfinite(values)])
+    suffices = load == "level" and known.size >= LEAST_READINGS and span >= LEAST_DAYS * DAY
+    if known.size < _LEAST_SHARE * values.size and not suffices:
         return f"the {load} is known for only {known.size} of {values.size} readings"
     return "" if np.ptp(known) else f"the {load} is constant"
 

@@ -37,7 +37,7 @@ _MEASURED = tuple(group for group in _ALL if "season" not in group)
 _FE = ("fe water", "fe thermal")
 _DRIFTS = ((), ("wander",), ("wander", "trend"), ("trend", "ageing"))
 _MEMORY_DAYS = (5, 40)
-_SHARPNESS = 2
+_SHARPNESS = 3
 _FREE = ("steps", *_FE)
 
 
@@ -56,7 +56,7 @@ def _variants(*families: tuple[str, ...]) -> list[Recipe]:
 
 
 RECIPES = {
-    "hst": [Recipe((*_HST, "trend", "ageing"), shrink=False)],
+    "hst": [Recipe((*_HST, *drift), shrink=False) for drift in (("trend",), ("trend", "ageing"))],
     "htt": _variants(_HTT, _COUPLED),
     "delayed": _variants(_DELAYED),
     "hybrid": _variants((*_FE, "season"), (*_FE, *_ALL)),
@@ -113,9 +113,9 @@ class Design:
         """Fit each recipe to the readings before a time; a row each, the constant last."""
         rows = self.record.times < before
         columns, values = self._columns[rows], self.record.values[rows]
-        centre, spread = columns.mean(axis=0), columns.std(axis=0)
-        varies = spread > 1e-9 * np.abs(centre)
-        spread = np.where(varies & (self._groups != "wander"), spread, 1)
+        centre = columns.mean(axis=0)
+        varies = columns.std(axis=0) > 1e-9 * np.abs(centre)
+        spread = np.where(varies & (self._groups != "wander"), self._columns.std(axis=0), 1)
         table = np.column_stack([(columns - centre) / spread, values - values.mean()])
         memories = {recipe.memory for recipe in self.recipes}
         grams = {days: _gram(table, self.record.times[rows], days) for days in memories}
@@ -244,7 +244,9 @@ def blend(record: Record, recipes: list[Recipe]) -> tuple[Curve, list[tuple[Curv
     ]
     # Later origins have learned more, and so are more like the final fit.
     loss = np.average(losses, axis=0, weights=np.arange(1, len(spans) + 1))
-    shares = np.exp(_SHARPNESS * (loss.min() - loss))
+    # Near rivals share the blend, since a few years cannot rank them; clear losers drop out.
+    behind = loss - loss.min()
+    shares = np.exp(-_SHARPNESS * behind**2)
     shares = np.where(shares > 0.01, shares, 0)
     shares /= shares.sum()
     final = shares @ design.solve(int(record.times[-1]) + 1)
