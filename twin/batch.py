@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from damtwin.events.catalog.readings import HeldRow
+from damtwin.events.catalog.readings import HeldRow, ImportStarted
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,3 +25,17 @@ class Batch:
     void: NDArray[np.bool_]
     row: NDArray[np.int64]
     held: Sequence[HeldRow] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RecordReadings:
+    """Take these readings. `source` names their route or import.
+
+    An import's `opening` is recorded in front of them, if they bring anything new.
+    """
+
+    batch: Batch
+    actor: str
+    source: str
+    manual: bool = False
+    opening: ImportStarted | None = None

@@ -1,0 +1,1 @@
+"""Every kind of event, and the values that events hold."""

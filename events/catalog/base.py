@@ -1,11 +1,19 @@
 """What all stored facts have in common."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, StringConstraints
 
 DAM = "dam"
 """The stream, and section, of everything that concerns the whole dam."""
+
+Name = Annotated[
+    str,
+    StringConstraints(
+        strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$"
+    ),
+]
+Reason = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
 
 
 class Value(BaseModel):
@@ -17,9 +25,10 @@ class Value(BaseModel):
 class Event(Value):
     """A fact in one section's stream. The log adds its position, actor and recorded time.
 
-    `kind` and `version` are stored, and never change their meaning.
+    `kind` and `format` are stored, and never change their meaning. An event that needs blobs
+    lists their digests in a field named `blobs`, which `verify` and archives follow.
     """
 
     kind: ClassVar[str]
-    version: ClassVar[int] = 1
+    format: ClassVar[int] = 1
     section: str = DAM

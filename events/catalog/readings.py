@@ -1,6 +1,83 @@
 """Readings, and what was later said about them."""
 
-from damtwin.events.catalog.base import Value
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AwareDatetime, ConfigDict, Field, SkipValidation
+
+from damtwin.events.catalog.base import Event, Value
+
+RAW, TIME, VOID, ROW = range(4)
+"""The columns of a reading event: the value's bits, microseconds UTC, no-data mark, source row."""
+
+
+class ReadingsRecorded(Event):
+    """Readings that arrived together for one section.
+
+    `columns` has shape (4, readings). It holds the readings of each sensor in turn, oldest
+    first; `sensors` says whose they are and how many. `source` is a route or an import's id.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+    kind = "readings.recorded"
+    sensors: dict[str, int]
+    source: str
+    manual: bool = False
+    columns: Annotated[NDArray[np.int64], SkipValidation, Field(exclude=True, repr=False)]
+
+
+class ReadingEvent(Event):
+    """Something said about the reading of one sensor at one instant."""
+
+    sensor: str
+    time: AwareDatetime
+    manual: bool = False
+
+
+class OutlierFlagged(ReadingEvent):
+    """The reading `raw` lies further than `threshold` from the `baseline` of earlier ones."""
+
+    kind = "outlier.flagged"
+    raw: float
+    baseline: float
+    threshold: float
+    test: str = "persist"
+
+
+class OutlierDismissed(ReadingEvent):
+    """Someone judged a flagged reading to be true."""
+
+    kind = "outlier.dismissed"
+    reason: str
+
+
+class ReadingCorrected(ReadingEvent):
+    """`raw` supersedes the value stored at position `supersedes`; None rejects the reading."""
+
+    kind = "reading.corrected"
+    raw: float | None
+    supersedes: int
+    reason: str
+
+
+class ConflictSettled(ReadingEvent):
+    """Of the values that arrived for this instant, `raw` stands."""
+
+    kind = "conflict.settled"
+    raw: float | None
+    supersedes: int
+    reason: str
+
+
+class ReadingsVerified(Event):
+    """Someone checked the readings that were stored for this period at the time."""
+
+    kind = "readings.verified"
+    sensor: str
+    start: AwareDatetime
+    end: AwareDatetime
+    reason: str = ""
 
 
 class HeldRow(Value):
@@ -11,3 +88,53 @@ class HeldRow(Value):
     value: str
     reason: str
     row: int = 0
+
+
+class RowsHeld(Event):
+    """Rows were kept aside for someone to mend."""
+
+    kind = "rows.held"
+    rows: tuple[HeldRow, ...]
+    source: str
+    manual: bool = False
+
+
+class RowsReleased(Event):
+    """Held rows were taken as readings, or `discarded`."""
+
+    kind = "rows.released"
+    rows: tuple[str, ...]
+    discarded: bool
+    reason: str
+
+
+class ImportStarted(Event):
+    """The first readings of a file follow, with the import's `id` as their source."""
+
+    kind = "import.started"
+    id: str
+    file: str
+    sha256: str
+
+
+class ImportFinished(Event):
+    """All of a file was read. The counts are those of the run that finished it."""
+
+    kind = "import.finished"
+    id: str
+    stored: int
+    duplicates: int
+    conflicts: int
+    held: int
+
+
+class ImportUndone(Event):
+    """The events at `positions` no longer count. They held these sensors' readings of a period."""
+
+    kind = "import.undone"
+    id: str
+    positions: tuple[int, ...]
+    sensors: tuple[str, ...]
+    start: AwareDatetime | None
+    end: AwareDatetime | None
+    reason: str

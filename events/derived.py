@@ -1,0 +1,66 @@
+"""Disposable data: the latest snapshot, and the history chunks that it names.
+
+Each is keyed by a hash of its content, so damage is always noticed.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from hashlib import sha256
+
+import sqlalchemy as sa
+
+from damtwin.events.database import Database
+from damtwin.events.errors import DerivedDataLost, Unavailable
+from damtwin.events.schema import series, snapshots
+
+_CHUNKS = sa.select(series).where(series.c.key.in_(sa.bindparam("keys", expanding=True)))
+_DELETE = series.delete().where(series.c.key == sa.bindparam("old"))
+
+
+def key_of(content: bytes) -> int:
+    """Return the key under which `content` is stored."""
+    return int.from_bytes(sha256(content).digest()[:8], signed=True)
+
+
+def load_snapshot(database: Database) -> bytes | None:
+    """Return the snapshot, if there is an intact one."""
+    return next(iter(_intact(database, sa.select(snapshots), {}).values()), None)
+
+
+def load_chunks(database: Database, keys: Sequence[int]) -> dict[int, bytes]:
+    """Return the chunks with these keys, or raise DerivedDataLost."""
+    found = _intact(database, _CHUNKS, {"keys": keys})
+    if len(found) < len(set(keys)):
+        raise DerivedDataLost("Part of the series table is missing or corrupt.")
+    return found
+
+
+def save(
+    database: Database, snapshot: bytes, chunks: Mapping[int, bytes], obsolete: Collection[int]
+) -> None:
+    """Replace the snapshot, add its new chunks and drop its old ones, in one transaction."""
+    with database.write() as connection:
+        connection.execute(snapshots.delete())
+        connection.execute(snapshots.insert(), {"key": key_of(snapshot), "data": snapshot})
+        if chunks:  # a save that seemed to fail may have stored some of them already
+            connection.execute(_DELETE, [{"old": key} for key in (*obsolete, *chunks)])
+            connection.execute(series.insert(), [{"key": k, "data": d} for k, d in chunks.items()])
+
+
+def clear(database: Database) -> None:
+    """Replace the derived tables with empty ones."""
+    with database.write() as connection:
+        for table in (snapshots, series):
+            table.drop(connection, checkfirst=True)
+            table.create(connection)
+
+
+def _intact(
+    database: Database, query: sa.Executable, values: Mapping[str, object]
+) -> dict[int, bytes]:
+    try:
+        with database.read() as connection:
+            rows = connection.execute(query, values).all()
+    except Unavailable:
+        database.exists()  # raises in turn if more than the derived tables is out of reach
+        return {}
+    return {key: data for key, data in rows if isinstance(data, bytes) and key_of(data) == key}

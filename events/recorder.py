@@ -1,0 +1,120 @@
+"""eventsourcing's recorder interface, on SQLAlchemy Core."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NoReturn, cast
+from uuid import UUID
+
+import sqlalchemy as sa
+from eventsourcing.persistence import (
+    ApplicationRecorder,
+    IntegrityError,
+    NotSupportedError,
+    StoredEvent,
+)
+
+from damtwin.events import blobs
+from damtwin.events.chain import Entry
+from damtwin.events.database import Database
+from damtwin.events.schema import events
+
+FIELDS = (  # in the order of Entry's
+    *("section", "version", "kind", "body", "position"),
+    *("format", "recorded", "actor", "data", "hash"),
+)
+_SELECT = sa.select(*(events.c[name] for name in FIELDS))
+# RETURNING makes SQLAlchemy send many rows in one statement, so that a busy thread
+# cannot take the interpreter away between rows.
+_INSERT = events.insert().returning(events.c.position)
+
+
+class Recorder(ApplicationRecorder):
+    """Stores entries that already have their positions, and selects them again.
+
+    Positions follow on from the head and are the table's key. So they commit in order, a
+    follower meets no gap, and a writer with an outdated head fails.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> list[int]:
+        """Store the entries, and the `blobs` that they name, in one durable transaction."""
+        with self.database.write() as connection:
+            blobs.put(connection, kwargs.get("blobs", ()))
+            return insert(connection, cast(Sequence[Entry], stored_events))
+
+    def select_events(
+        self,
+        originator_id: UUID | str,
+        *,
+        gt: int | None = None,
+        lte: int | None = None,
+        desc: bool = False,
+        limit: int | None = None,
+    ) -> list[Entry]:
+        """Return entries of one section's stream, by their version in it."""
+        query = _SELECT.where(events.c.section == originator_id).limit(limit)
+        if gt is not None:
+            query = query.where(events.c.version > gt)
+        if lte is not None:
+            query = query.where(events.c.version <= lte)
+        return self._fetch(query.order_by(events.c.version.desc() if desc else events.c.version))
+
+    def select_notifications(
+        self,
+        start: int | None,
+        limit: int,
+        stop: int | None = None,
+        topics: Sequence[str] = (),
+        *,
+        inclusive_of_start: bool = True,
+        sections: Collection[str] = (),
+        desc: bool = False,
+    ) -> list[Entry]:
+        """Return entries by position, optionally of some kinds and sections only."""
+        query = _SELECT.order_by(events.c.position.desc() if desc else events.c.position).limit(
+            limit
+        )
+        if start is not None:
+            query = query.where(events.c.position >= start + (not inclusive_of_start))
+        if stop is not None:
+            query = query.where(events.c.position <= stop)
+        if topics:
+            query = query.where(events.c.kind.in_(topics))
+        if sections:  # joining "" keeps the planner from sorting a whole stream for each page
+            query = query.where((events.c.section + "").in_(sections))
+        return self._fetch(query)
+
+    def max_notification_id(self) -> int | None:
+        """Return the last position, if there is one."""
+        with self.database.read() as connection:
+            return cast(int | None, connection.scalar(sa.func.max(events.c.position).select()))
+
+    def position_at(self, recorded: int) -> int:
+        """Return the last position that was recorded by the given time, or 0."""
+        query = sa.select(events.c.position).where(events.c.recorded <= recorded).limit(1)
+        query = query.order_by(events.c.recorded.desc(), events.c.position.desc())
+        with self.database.read() as connection:
+            return int(connection.scalar(query) or 0)
+
+    def subscribe(self, gt: int | None = None, topics: Sequence[str] = ()) -> NoReturn:
+        """Refuse, as the library's SQLite recorder does: followers read past their position."""
+        raise NotSupportedError("Follow the log with select_notifications.")
+
+    def _fetch(self, query: sa.Select[Any]) -> list[Entry]:
+        with self.database.read() as connection:
+            return [Entry(*row) for row in connection.execute(query).all()]
+
+
+def row_of(entry: Entry) -> dict[str, Any]:
+    """Return the entry under the names of the table's columns."""
+    return dict(zip(FIELDS, vars(entry).values(), strict=True))
+
+
+def insert(connection: sa.Connection, entries: Sequence[Entry]) -> list[int]:
+    """Add the entries within a transaction, and return their positions."""
+    rows = list(map(row_of, entries))
+    try:
+        return sorted(connection.scalars(_INSERT, rows).all()) if rows else []
+    except sa.exc.IntegrityError as error:
+        raise IntegrityError(f"Position {entries[0].id} is already taken.") from error

@@ -1,0 +1,29 @@
+"""Access tokens. Only their hashes are stored, in a table that archives leave out."""
+
+import secrets
+from hashlib import sha256
+
+import sqlalchemy as sa
+
+from damtwin.events.database import Database
+from damtwin.events.schema import tokens
+
+
+def issue(database: Database) -> tuple[str, str]:
+    """Return a new token and its grant. The token opens nothing until the log names the grant."""
+    token, grant = secrets.token_hex(24), secrets.token_hex(8)
+    with database.write() as connection:
+        connection.execute(tokens.insert(), {"digest": _digest(token), "grant_id": grant})
+    return token, grant
+
+
+def grant_of(database: Database, token: str) -> str | None:
+    """Return the grant that `token` was issued with, if any."""
+    query = sa.select(tokens.c.grant_id).where(tokens.c.digest == _digest(token))
+    with database.read() as connection:
+        grant: str | None = connection.scalar(query)
+    return grant
+
+
+def _digest(token: str) -> str:
+    return sha256(token.encode(errors="replace")).hexdigest()

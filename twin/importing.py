@@ -1,0 +1,135 @@
+"""Feeding a file's readings to the writer in bounded chunks, between which live ones pass."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Protocol, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from damtwin.events.catalog.readings import ImportFinished, ImportStarted, RowsHeld
+from damtwin.events.catalog.sensors import LoadKind
+from damtwin.twin import times
+from damtwin.twin.batch import Batch, RecordReadings
+from damtwin.twin.requests import Answer, Decide, Decision
+from damtwin.twin.rules.imports import imports
+from damtwin.twin.rules.readings import COUNTS, decide_readings
+from damtwin.twin.state import State
+from damtwin.twin.view import View
+
+CHUNK_READINGS = 100_000
+_CHUNK_HELD = 10_000
+_SHOWN_HELD = 20
+
+
+class Pen(Protocol):
+    """The writer, reached directly or through a server's queue. Both calls block."""
+
+    def record(self, commands: list[RecordReadings]) -> list[Answer]:
+        """Store readings."""
+
+    def execute(self, decide: Decide, actor: str) -> Answer:
+        """Carry out another command."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """The file that readings come from, and who brings it."""
+
+    file: str
+    sha256: str
+    actor: str
+    manual: bool = False
+
+
+def run_import(
+    view: View, pen: Pen, source: Source, batches: Iterable[Batch], advance: Callable[[int], None]
+) -> Answer:
+    """Store the batches under one import, resuming an unfinished one of the same file.
+
+    An import that brings nothing new leaves no event at all.
+    """
+    unfinished = (each.started for each in imports(view).values() if each.status == "unfinished")
+    resumed = next((each for each in unfinished if each.sha256 == source.sha256), None)
+    name = resumed.id if resumed else f"import-{secrets.token_hex(4)}"
+    opening = None if resumed else ImportStarted(id=name, file=source.file, sha256=source.sha256)
+    counts = Counter(dict.fromkeys(COUNTS, 0))
+    for chunk in chunks(view.state, batches):
+        (answer,) = pen.record([RecordReadings(chunk, source.actor, name, source.manual, opening)])
+        counts.update({key: answer[key] for key in COUNTS})
+        opening = None if answer["events"] else opening
+        advance(chunk.time.size)
+    events = [] if opening else [ImportFinished(id=name, **counts)]
+    result = {"id": None if opening else name, **counts}
+    return pen.execute(lambda *_: Decision(events, result), source.actor)
+
+
+def preview(view: View, source: Source, batches: Iterable[Batch], now: int) -> Answer:
+    """Return the counts that importing would give, and what each sensor would get."""
+    counts, sensors, held = Counter(dict.fromkeys(COUNTS, 0)), dict[str, Answer](), list[Answer]()
+    for batch in batches:
+        command = RecordReadings(batch, source.actor, "", source.manual)
+        for part in _by_sensor(batch):
+            (decision,) = decide_readings(view, [replace(command, batch=part)], now, held_ids=set)
+            counts.update(decision.answer)
+            for event in decision.events:
+                if isinstance(event, RowsHeld):
+                    held += [row.model_dump() for row in event.rows[: _SHOWN_HELD - len(held)]]
+            if part.time.size:
+                _summarise(sensors, part)
+    return {**counts, "sensors": list(sensors.values()), "held_rows": held}
+
+
+def chunks(state: State, batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Cut batches that are grouped by sensor into chunks, with the loads in front."""
+    for batch in batches:
+        runs = _runs(batch.sensor)
+        runs.sort(key=lambda run: not _is_load(state, batch.sensors[batch.sensor[run[0]]]))
+        parts, room = [], CHUNK_READINGS
+        for start, end in runs:
+            while start < end:
+                parts.append(slice(start, stop := min(end, start + room)))
+                start, room = stop, room - (stop - start)
+                if not room:
+                    yield _joined(batch, parts)
+                    parts, room = [], CHUNK_READINGS
+        if parts:
+            yield _joined(batch, parts)
+        for start in range(0, len(batch.held), _CHUNK_HELD):
+            yield replace(_joined(batch, [slice(0)]), held=batch.held[start : start + _CHUNK_HELD])
+
+
+def _runs(sensor: NDArray[np.int64]) -> list[tuple[int, int]]:
+    return list(pairwise(np.flatnonzero(np.diff(sensor, prepend=-1, append=-1)).tolist()))
+
+
+def _by_sensor(batch: Batch) -> Iterator[Batch]:
+    yield from (_joined(batch, [slice(*run)]) for run in _runs(batch.sensor))
+    yield replace(_joined(batch, [slice(0)]), held=batch.held)
+
+
+def _summarise(sensors: dict[str, Answer], part: Batch) -> None:
+    name, values = part.sensors[0], part.raw[~part.void]
+    first = {"sensor": name, "readings": 0, "from": times.text(part.time[0]), "to": None}
+    seen = sensors.setdefault(name, first | {"lowest": np.nan, "highest": np.nan})
+    seen["readings"] += part.time.size
+    seen["to"] = times.text(part.time[-1])
+    seen["lowest"] = float(np.fmin.reduce(values, initial=seen["lowest"]))
+    seen["highest"] = float(np.fmax.reduce(values, initial=seen["highest"]))
+
+
+def _is_load(state: State, name: str) -> bool:
+    return name in state.sensors and state.sensors[name].kind in get_args(LoadKind)
+
+
+def _joined(batch: Batch, parts: list[slice]) -> Batch:
+    columns = (batch.sensor, batch.time, batch.raw, batch.void, batch.row)
+    sensor, *others = (np.concatenate([column[part] for part in parts]) for column in columns)
+    # Number the sensors as they come, so that the loads' events are the first.
+    runs = _runs(sensor)
+    names = [batch.sensors[sensor[start]] for start, _ in runs]
+    counts = np.array([end - start for start, end in runs], np.int64)
+    return Batch(names, np.repeat(np.arange(len(names)), counts), *others)

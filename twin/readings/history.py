@@ -1,0 +1,182 @@
+"""Every channel's rows: compacted chunks in the database, and a tail in memory.
+
+A channel holds one sensor's automatic readings, or its manual ones. Its chunks follow each
+other in time, so a query reads only those that it overlaps, however the log grew.
+"""
+
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from damtwin.events import columns
+from damtwin.events.catalog import readings as events
+from damtwin.events.codec import Record
+from damtwin.events.derived import key_of
+from damtwin.twin import times
+from damtwin.twin.readings.rows import MARK_BITS, NO_ROWS, TIME, Mark, Rows, positions
+
+CHUNK_ROWS = 4096
+LAST_TIME, FIRST_POSITION, COUNT, KEY = range(4)
+"""The columns of a channel's list of chunks."""
+
+_MANUAL = "\nmanual"
+_ROW = struct.Struct("=dqq")
+_MARKS: dict[type, Mark] = {
+    events.OutlierFlagged: Mark.OUTLIER,
+    events.OutlierDismissed: Mark.DISMISSED,
+    events.ReadingCorrected: Mark.CORRECTED,
+    events.ConflictSettled: Mark.SETTLED,
+}
+
+
+def channel_of(sensor: str, manual: bool) -> str:
+    """Return a channel's name. No sensor's id holds a line break."""
+    return sensor + _MANUAL if manual else sensor
+
+
+def sensor_of(channel: str) -> str:
+    """Return the id of a channel's sensor."""
+    return channel.removesuffix(_MANUAL)
+
+
+@dataclass(slots=True)
+class Channel:
+    """`recent` caches the last measured values for the outlier test, or is None."""
+
+    chunks: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 4), np.int64))
+    tail: bytearray = field(default_factory=bytearray)
+    last_time: int = times.BEGINNING
+    recent: bytes | None = None
+
+
+class History:
+    """The rows of all channels. Not safe across threads: the Twin's lock guards it."""
+
+    def __init__(self, load: Callable[[Sequence[int]], dict[int, bytes]]) -> None:
+        self.channels: dict[str, Channel] = {}
+        self.tail_rows = 0
+        self.unsaved: dict[int, bytes] = {}
+        self.obsolete: list[int] = []
+        self._load = load
+
+    def channel(self, name: str) -> Channel:
+        """Return a channel, which is empty if it is new."""
+        return self.channels.get(name) or self.channels.setdefault(name, Channel())
+
+    def last_times(self, names: Sequence[str]) -> list[int]:
+        """Return the latest time for which each channel ever had a reading."""
+        nothing = Channel()
+        return [self.channels.get(name, nothing).last_time for name in names]
+
+    def add(self, record: Record) -> None:
+        """Take in the rows of an event, if it has any."""
+        event, stamp = record.event, record.position << MARK_BITS
+        if isinstance(event, events.ReadingsRecorded):
+            self._add_readings(event, stamp)
+        elif isinstance(event, events.ReadingEvent):
+            channel, raw = (
+                self.channel(channel_of(event.sensor, event.manual)),
+                vars(event).get("raw"),
+            )
+            mark, time = _MARKS[type(event)], times.instant(event.time)
+            channel.tail += _ROW.pack(np.nan if raw is None else raw, time, stamp | mark)
+            self.tail_rows += 1
+            if mark >= Mark.CORRECTED:
+                channel.recent = None
+        elif isinstance(event, events.ImportUndone):
+            for channel in self.channels.values():
+                channel.recent = None
+
+    def rows(self, name: str, start: int, end: int, known: int) -> Rows:
+        """Return a channel's rows from `start` to `end`; all those `known`, and maybe later ones."""
+        channel = self.channels.get(name)
+        if channel is None:
+            return NO_ROWS
+        first, last = np.searchsorted(channel.chunks[:, LAST_TIME], (start, end))
+        chunks = channel.chunks[first : last + 1]
+        rows = self._merged(chunks[chunks[:, FIRST_POSITION] <= known], channel.tail)
+        low, high = np.searchsorted(rows[TIME], (start, end + 1))
+        return rows[:, low:high]
+
+    def starts(self, name: str, end: int) -> list[int]:
+        """Return ever earlier times from which to read, to find the last rows up to `end`."""
+        channel = self.channels.get(name)
+        if channel is None:
+            return []
+        ends = channel.chunks[:, LAST_TIME]
+        earlier = ends[ends < min(end, channel.last_time)][::-1]
+        steps = [(1 << power) - 1 for power in range(len(earlier).bit_length())]
+        return [*(earlier[steps] + 1).tolist(), times.BEGINNING]
+
+    def compact(self) -> None:
+        """Move every tail into chunks, which stay `unsaved` until the next snapshot."""
+        for channel in self.channels.values():
+            if channel.tail:
+                self._compact(channel)
+        self.tail_rows = 0
+
+    def _add_readings(self, event: events.ReadingsRecorded, stamp: int) -> None:
+        bits, time, void, _ = event.columns
+        rows = np.empty((time.size, 3), np.int64)
+        rows[:, 0], rows[:, 1], rows[:, 2] = bits, time, void | stamp
+        packed, values = rows.tobytes(), bits.tobytes()
+        has_void, start = void.any(), 0
+        time_at = time.item
+        for sensor, count in event.sensors.items():
+            channel, end = self.channel(channel_of(sensor, event.manual)), start + count
+            channel.tail += packed[_ROW.size * start : _ROW.size * end]
+            if channel.recent is not None:
+                if time_at(start) > channel.last_time and (count == 1 or _rises(time[start:end])):
+                    new = values[8 * start : 8 * end]
+                    if has_void:
+                        new = bits[start:end][void[start:end] == 0].tobytes()
+                    channel.recent = (channel.recent + new)[-len(channel.recent) :]
+                else:
+                    channel.recent = None
+            channel.last_time, start = max(channel.last_time, time_at(end - 1)), end
+        self.tail_rows += time.size
+
+    def _merged(self, chunks: NDArray[np.int64], tail: bytearray) -> Rows:
+        keys = chunks[:, KEY].tolist()
+        stored = [key for key in keys if key not in self.unsaved]
+        loaded = self._load(stored) if stored else {}
+        parts = [columns.unpack(loaded.get(key) or self.unsaved[key]) for key in keys]
+        rows = np.concatenate([*parts, _tail_rows(tail)], axis=1)
+        if (rows[TIME, 1:] < rows[TIME, :-1]).any():  # stamps already rise within an instant
+            return rows.take(np.argsort(rows[TIME], kind="stable"), axis=1)
+        return rows
+
+    def _compact(self, channel: Channel) -> None:
+        chunks, time = channel.chunks, _tail_rows(channel.tail)[TIME]
+        first, last = np.searchsorted(chunks[:, LAST_TIME], (time.min(), time.max()))
+        if first and chunks[first - 1, COUNT] < CHUNK_ROWS // 2:
+            first -= 1
+        replaced = chunks[first : last + 1]
+        rows = self._merged(replaced, channel.tail)
+        for key in replaced[:, KEY].tolist():
+            self.unsaved.pop(key, None)
+            self.obsolete.append(key)
+        # Cut between instants, so that all that is said about a reading is in its chunk.
+        count = -(-rows.shape[1] // CHUNK_ROWS)
+        cuts = np.searchsorted(rows[TIME], rows[TIME, np.arange(count) * rows.shape[1] // count])
+        edges = [*dict.fromkeys(cuts.tolist()), rows.shape[1]]
+        new = [self._chunk(rows[:, start:end]) for start, end in pairwise(edges)]
+        channel.chunks = np.concatenate([chunks[:first], new, chunks[last + 1 :]])
+        channel.tail = bytearray()
+
+    def _chunk(self, rows: Rows) -> tuple[int, int, int, int]:
+        packed = columns.pack(rows)
+        self.unsaved[key := key_of(packed)] = packed
+        return rows[TIME, -1], positions(rows).min(), rows.shape[1], key
+
+
+def _tail_rows(tail: bytearray) -> Rows:
+    return np.frombuffer(bytes(tail), np.int64).reshape(-1, 3).T
+
+
+def _rises(time: NDArray[np.int64]) -> bool:
+    return bool((time[1:] > time[:-1]).all())

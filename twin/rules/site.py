@@ -1,0 +1,146 @@
+"""The rules for `apply`: what a description changes, and which changes would falsify history."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Base64Bytes
+
+from damtwin.events.catalog.base import Event
+from damtwin.events.catalog.calibrations import Calibration
+from damtwin.events.catalog.sensors import Sensor, SensorDescribed, SensorRetired
+from damtwin.events.catalog.site import SiteDescribed, StructureDescribed
+from damtwin.events.catalog.structure import Structure
+from damtwin.twin import lineage
+from damtwin.twin.description import Description, reads
+from damtwin.twin.errors import Refused
+from damtwin.twin.readings.calibration import to_sensor_unit
+from damtwin.twin.requests import Decision, Remark, Request
+from damtwin.twin.state import State
+from damtwin.twin.units import convert, spelling
+from damtwin.twin.view import View
+
+Volumes = dict[str, dict[str, float]]
+
+
+class Apply(Request):
+    """Record dam.toml, or what changed in it, as events."""
+
+    description: Description
+    mesh: Base64Bytes | None = None
+    """The content of the mesh file that the geometry names."""
+    reason: Remark = ""
+    """Why the description changed, for the log."""
+    relabel: bool = False
+    """A changed unit corrects a wrong label: the stored numbers were in the new unit all along."""
+
+
+def decide_apply(request: Apply, volumes: Volumes, view: View, now: int) -> Decision:
+    """Return the events that turn the twin's description into the given one."""
+    wanted, state, reason = request.description, view.state, request.reason
+    events: list[Event] = []
+    site = wanted.model_dump(include={"name", "timezone", "simulated"})
+    if site != state.model_dump(include=set(site)):
+        events.append(SiteDescribed(**site, reason=reason))
+    structure = wanted.structure
+    if structure != state.structure or volumes.keys() != state.volumes.keys():
+        digest = structure and getattr(structure.geometry, "digest", None)
+        events.append(
+            StructureDescribed(
+                structure=structure,
+                volumes=volumes,
+                moduli_gpa=_moduli(state, structure),
+                blobs=(digest,) if digest else (),
+                reason=reason,
+            )
+        )
+    events += _sensor_events(view, request)
+    answer = {"events": len(events), "sensors": len(wanted.sensors)}
+    return Decision(events, answer, [request.mesh] if request.mesh else [])
+
+
+def check_calibration(sensor: Sensor, calibration: Calibration) -> None:
+    """Refuse a calibration whose raw values or results do not fit the sensor's units."""
+    needed = reads(calibration)
+    if needed and sensor.raw_unit and spelling(needed) != spelling(sensor.raw_unit):
+        raise Refused(
+            f"{sensor.id} reports in {sensor.raw_unit}, but this calibration reads {needed}."
+        )
+    try:
+        to_sensor_unit(np.ones(1), calibration, sensor)
+    except Refused as error:
+        raise Refused(f"The calibration of {sensor.id} does not give its unit. {error}") from None
+
+
+def _moduli(state: State, structure: Structure | None) -> dict[str, float]:
+    """Return the moduli to go on with. Identified ones last while their basis is unchanged."""
+    if structure is None:
+        return {}
+    typed = {name: zone.modulus_gpa for name, zone in structure.materials.items()}
+    before = state.structure
+    same = before and _elastic(before) == _elastic(structure)
+    return state.model.moduli_gpa if same else typed
+
+
+def _elastic(structure: Structure) -> object:
+    zones = structure.materials.items()
+    return structure.geometry, {name: (zone.modulus_gpa, zone.poisson) for name, zone in zones}
+
+
+def _sensor_events(view: View, request: Apply) -> Iterator[Event]:
+    wanted = {sensor.id: sensor for sensor in request.description.sensors}
+    state, after = view.state, view.state.but(sensors=wanted)
+    for sensor in wanted.values():
+        lineage.check(after, sensor)
+    # Inputs come before what is computed from them, so that every position can be viewed.
+    for sensor in sorted(wanted.values(), key=lambda each: len(lineage.sources(after, each))):
+        if sensor == state.sensors.get(name := sensor.id):
+            continue
+        _check_units(state, sensor)
+        before = state.sensors.get(name) or state.retired.get(name)
+        if before and not before.formula and len(view.latest(name)):
+            _check_history(state, before, sensor, request.relabel)
+        yield SensorDescribed(sensor=sensor, reason=request.reason)
+    for name in state.sensors:
+        if name not in wanted:
+            yield SensorRetired(sensor=name, reason=request.reason)
+
+
+def _calibrations(state: State, sensor: Sensor) -> list[Calibration]:
+    later = (change.calibration for change in state.changes.get(sensor.id, ()))
+    return [calibration for calibration in (sensor.calibration, *later) if calibration]
+
+
+def _check_units(state: State, sensor: Sensor) -> None:
+    for calibration in _calibrations(state, sensor):
+        check_calibration(sensor, calibration)
+    if sensor.raw_unit and not sensor.calibration:
+        try:
+            convert(1.0, sensor.raw_unit, sensor.unit)
+        except Refused as error:
+            raise Refused(f"{sensor.id} needs a calibration. {error}") from None
+
+
+def _check_history(state: State, before: Sensor, sensor: Sensor, relabel: bool) -> None:
+    """Refuse a change that would quietly give stored readings another meaning."""
+    if sensor.formula:
+        raise Refused(f"{sensor.id} has readings, which a formula would hide. Use a new id.")
+    if before.calibration and before.calibration != sensor.calibration:
+        raise Refused(
+            f"{sensor.id} has readings, so its calibration in dam.toml stays as it was. Say "
+            "what happened with `damtwin instrument`: rezero, replace, recalibrate or correct."
+        )
+    old, new = (each.raw_unit or each.unit for each in (before, sensor))
+    shifted = any(change.shift for change in state.changes.get(sensor.id, ()))
+    bound = shifted or any(not calibration.unit for calibration in _calibrations(state, before))
+    if relabel:
+        return
+    if old and spelling(old) != spelling(new):
+        raise Refused(
+            f"{sensor.id} has readings in {old}. To show them in {sensor.unit}, add "
+            f'raw_unit = "{old}". If they were in {new} all along, apply with --relabel.'
+        )
+    if bound and spelling(before.unit) != spelling(sensor.unit):
+        raise Refused(
+            f"The calibration of {sensor.id} gives {before.unit}. If it gave {sensor.unit} all "
+            "along, apply with --relabel; to convert, add a derived channel."
+        )

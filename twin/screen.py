@@ -1,0 +1,159 @@
+"""What a control room sees: the current values by section, and how each event changes them."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from math import isfinite
+
+import numpy as np
+
+from damtwin.events.catalog import readings as events
+from damtwin.events.catalog.base import DAM, Event
+from damtwin.events.catalog.calibrations import InstrumentEvent
+from damtwin.events.catalog.sensors import Limits, Sensor, SensorDescribed, SensorRetired
+from damtwin.events.catalog.site import SiteDescribed
+from damtwin.events.codec import Record
+from damtwin.twin import lineage, times
+from damtwin.twin.readings.series import Flag, flag_names
+from damtwin.twin.requests import Answer
+from damtwin.twin.state import State, evolve
+from damtwin.twin.view import View
+
+
+class Screen:
+    """The state of some sections, or of all, that can follow the log event by event."""
+
+    def __init__(self, view: View, sections: Collection[str] = ()) -> None:
+        self.view = view
+        self._only = {view.state.section(name) for name in sections}
+        self._dependants = lineage.dependants(view.state)
+        self._times: dict[str, int] = {}
+        self._values: dict[str, Answer] = {}
+        for sensor in view.state.sensors.values():
+            if self._shows(sensor.section):
+                self._look_up(sensor)
+
+    def picture(self, sections: Collection[str] = ()) -> Answer:
+        """Return the whole state, as `damtwin state` prints it."""
+        state = self.view.state
+        shown = [state.section(name) for name in sections] or filter(self._shows, state.sections)
+        parts: Answer = {
+            name: {"sensors": {}, "materials": materials(state, name)} for name in shown
+        }
+        for name, sensor in state.sensors.items():
+            if sensor.section in parts:
+                parts[sensor.section]["sensors"][name] = self._values[name]
+        return {"position": self.view.position, **_about(state), "sections": parts}
+
+    def advance(self, record: Record) -> tuple[dict[str, Answer], Answer]:
+        """Move on by the next event. Return what changed in each section, and overall.
+
+        A sensor that left a section is None there.
+        """
+        before, event = self.view.state, record.event
+        state = evolve(before, record)
+        self.view = replace(self.view, state=state, position=record.position)
+        changes: dict[str, Answer] = {}
+        if state.sensors is not before.sensors or state.changes is not before.changes:
+            self._dependants = lineage.dependants(state)
+        for name in self._touched(event):
+            was, sensor = before.sensors.get(name), state.sensors.get(name)
+            for each, value in ((was, None), (sensor, self._values.get(name))):
+                if each and self._shows(each.section):
+                    changes.setdefault(each.section, {"sensors": {}})["sensors"][name] = value
+        if isinstance(event, events.OutlierFlagged) and self._shows(event.section):
+            outliers = [event.model_dump(mode="json")]
+            changes.setdefault(event.section, {"sensors": {}})["outliers"] = outliers
+        about = {} if state is before or _about(state) == _about(before) else _about(state)
+        if about or state.sensors is not before.sensors:
+            known = () if about else before.sections
+            for name in (
+                name for name in state.sections if self._shows(name) and name not in known
+            ):
+                changes.setdefault(name, {"sensors": {}})["materials"] = materials(state, name)
+        return changes, about
+
+    def _shows(self, section: str) -> bool:
+        return not self._only or section in self._only
+
+    def _touched(self, event: Event) -> Iterator[str]:
+        """Bring the sensors that the event may change up to date, and yield their ids."""
+        names = _subjects(self.view.state, event)
+        settled = self._take(event) if isinstance(event, events.ReadingsRecorded) else set()
+        computed = (other for name in names for other in self._dependants.get(name, ()))
+        for name in dict.fromkeys((*names, *computed)):
+            sensor = self.view.state.sensors.get(name)
+            if sensor and name not in settled and self._shows(sensor.section):
+                self._look_up(sensor)
+            yield name
+
+    def _take(self, event: events.ReadingsRecorded) -> set[str]:
+        """Take the current values that need no look-up from the event, and return whose."""
+        state, taken, last = self.view.state, set(), -1
+        raw, time, void = event.columns[: events.ROW]
+        for name, count in event.sensors.items():
+            sensor, last = state.sensors[name], last + count
+            newest = time.item(last)
+            is_plain = not (sensor.calibration or sensor.raw_unit or name in state.changes)
+            is_single = count == 1 or time.item(last - 1) < newest
+            if is_plain and is_single and self._times.get(name, times.END) < newest:
+                flags = Flag.MANUAL.value * event.manual | Flag.NO_DATA.value * void.item(last)
+                value = np.nan if void.item(last) else raw.view(np.float64).item(last)
+                self._show(sensor, newest, value, flags)
+                taken.add(name)
+        return taken
+
+    def _look_up(self, sensor: Sensor) -> None:
+        latest = self.view.latest(sensor.id)
+        if len(latest):
+            self._show(sensor, latest.time.item(), latest.value.item(), latest.flags.item())
+        else:
+            self._show(sensor, times.BEGINNING, np.nan, 0)
+
+    def _show(self, sensor: Sensor, time: int, value: float, flags: int) -> None:
+        self._times[sensor.id] = time
+        self._values[sensor.id] = {
+            "time": None if time == times.BEGINNING else times.text(time),
+            "value": value if isfinite(value) else None,
+            "unit": sensor.unit,
+            "flags": flag_names(flags | Flag.OUT_OF_SERVICE.value * (not sensor.in_service)),
+            "limit": passed(sensor.limits, value),
+        }
+
+
+def passed(limits: Limits | None, value: float) -> str | None:
+    """Return the name of the worst limit that `value` lies beyond, if any."""
+    for name, sign in (
+        (("high_high", 1), ("low_low", -1), ("high", 1), ("low", -1)) if limits else ()
+    ):
+        limit = getattr(limits, name)
+        if limit is not None and sign * (value - limit) > 0:
+            return name
+    return None
+
+
+def materials(state: State, section: str) -> Answer:
+    """Return the moduli of a section's zones. One that the geometry lacks has the whole dam's."""
+    zones = state.volumes.get(section) or state.volumes.get(DAM, {})
+    return {zone: {"modulus_gpa": state.model.moduli_gpa[zone]} for zone in zones}
+
+
+def _about(state: State) -> Answer:
+    model = {"version": state.model.version, "outdated": state.model.outdated}
+    site = state.model_dump(include={"name", "timezone", "simulated"})
+    return site | {"model": model if state.structure else None}
+
+
+def _subjects(state: State, event: Event) -> Collection[str]:
+    """Return the sensors whose current value the event can change."""
+    match event:
+        case events.ReadingsRecorded() | events.ImportUndone():
+            return event.sensors
+        case SiteDescribed():  # its time zone sets where a day ends
+            return [name for name, sensor in state.sensors.items() if sensor.formula]
+        case SensorDescribed():
+            return [event.sensor.id]
+        case (
+            events.ReadingEvent() | events.ReadingsVerified() | InstrumentEvent() | SensorRetired()
+        ):
+            return [event.sensor]
+    return []

@@ -1,0 +1,1 @@
+"""Work that solves or trains. It runs outside the server's process."""

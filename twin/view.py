@@ -1,0 +1,132 @@
+"""The twin as seen at one effective time and one position of the log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from damtwin.events import blobs
+from damtwin.events.catalog.sensors import Sensor
+from damtwin.twin import times
+from damtwin.twin.readings import derived, formula
+from damtwin.twin.readings.calibration import calibrate
+from damtwin.twin.readings.history import channel_of
+from damtwin.twin.readings.rows import Rows, counting, standing
+from damtwin.twin.readings.series import EMPTY, Array, Flag, Series
+from damtwin.twin.state import State
+from damtwin.twin.times import BEGINNING, END
+
+if TYPE_CHECKING:
+    from damtwin.twin.replay import Twin
+
+_TOLERANCE = times.HOUR
+
+
+@dataclass(frozen=True)
+class View:
+    """What was known at `position` about the time up to `at`. Later events never change it.
+
+    Periods run from `start` to `end`, both included.
+    """
+
+    twin: "Twin"
+    state: State
+    position: int
+    at: int = END
+
+    def series(self, name: str, start: int = BEGINNING, end: int = END) -> Series:
+        """Return a sensor's values, manual and automatic, calibrated or derived."""
+        sensor = self.state.sensor(name)
+        if sensor.formula:
+            return self._derived(sensor, formula.parse(sensor.formula), start, end)
+        manual, automatic = (self.raw(channel_of(name, by), start, end) for by in (True, False))
+        return self._converted(sensor, manual, automatic)
+
+    def latest(self, name: str, end: int = END) -> Series:
+        """Return a sensor's last reading up to `end`, if it has one."""
+        sensor = self.state.sensor(name)
+        if not sensor.formula:
+            both = (self.last_raw(channel_of(name, by), end, 1) for by in (True, False))
+            return self._converted(sensor, *both)[-1:]
+        parsed = formula.parse(sensor.formula)
+        lead = self.latest(parsed.sensors[0], end)
+        if not len(lead):
+            return EMPTY
+        time = int(lead.time[0])
+        return self._derived(sensor, parsed, time - 2 * times.DAY * bool(parsed.daily), time)[-1:]
+
+    def last_measured(self, name: str) -> int | None:
+        """Return when a sensor, or a formula's first input, last gave a number."""
+        if text := self.state.sensor(name).formula:
+            return self.last_measured(formula.parse(text).sensors[0])
+        both = (self.last_raw(channel_of(name, by), END, 1, measured=True) for by in (True, False))
+        return max((series.time.item() for series in both if len(series)), default=None)
+
+    def beside(self, sensor: Sensor, other: str, when: times.Times) -> Series:
+        """Return the readings of `other` that go with those of `sensor` at the times `when`."""
+        if not when.size:
+            return EMPTY
+        allowed = sensor.tolerance or self.state.sensor(other).interval
+        tolerance = times.length(allowed) if allowed else _TOLERANCE
+        around = self.series(other, int(when[0]) - tolerance, int(when[-1]) + tolerance)
+        return around.nearest(when, tolerance)
+
+    def rows(self, channel: str, start: int, end: int) -> Rows:
+        """Return the stored rows of a channel that count in this view."""
+        end = min(end, self.at)
+        rows = self.twin.read(lambda history: history.rows(channel, start, end, self.position))
+        return counting(rows, self.position, self._undone)
+
+    def raw(self, channel: str, start: int, end: int) -> Series:
+        """Return the raw readings that stand in a channel."""
+        return standing(self.rows(channel, start, end))
+
+    def last_raw(self, channel: str, end: int, count: int, measured: bool = False) -> Series:
+        """Return a channel's last raw readings up to `end`; if `measured`, those with a value."""
+        found, end = EMPTY, min(end, self.at)
+        for start in self.twin.read(lambda history: history.starts(channel, end)):
+            earlier = self.raw(channel, start, end)
+            found, end = (earlier.measured() if measured else earlier).merged(found), start - 1
+            if len(found) >= count:
+                break
+        return found[-count:]
+
+    def convert(self, name: str, time: int, raw: Sequence[float]) -> Array:
+        """Return what raw values at one instant come to, leaving out any compensation."""
+        zeros = np.zeros(len(raw), np.int64)
+        series = Series(zeros + time, np.array(raw, float), np.array(raw), zeros, zeros)
+        calibrate(self.state.sensor(name), self.state.changes.get(name, ()), series, None)
+        return series.value
+
+    def blob(self, digest: str) -> bytes:
+        """Return the content that an event names."""
+        return blobs.get(self.twin.database, digest)
+
+    @cached_property
+    def _undone(self) -> NDArray[np.int64]:
+        return np.array(self.state.undone, np.int64)
+
+    def _converted(self, sensor: Sensor, manual: Series, automatic: Series) -> Series:
+        manual.flags[:] |= Flag.MANUAL.value
+        series, changes = manual.merged(automatic), self.state.changes.get(sensor.id, ())
+        if len(series) and (changes or sensor.calibration or sensor.raw_unit):
+            calibrate(sensor, changes, series, partial(self.beside, sensor))
+        for position, period in self.state.verified.get(sensor.id, {}).items():
+            start, end = times.instant(period.start), times.instant(period.end)
+            seen = (series.time >= start) & (series.time <= end) & (series.position < position)
+            series.flags[seen] |= Flag.VERIFIED.value
+        return series
+
+    def _derived(self, sensor: Sensor, parsed: formula.Formula, start: int, end: int) -> Series:
+        lead = parsed.sensors[0]
+        if not parsed.daily:
+            beside = partial(self.beside, sensor)
+            return derived.combine(parsed, self.series(lead, start, end), beside)
+        interval = self.state.sensor(lead).interval
+        source = self.series(lead, start, end + 2 * times.DAY)
+        due = times.length(interval) if interval else None
+        days = derived.by_day(parsed.daily, source, self.state.timezone, due)
+        return days[(days.time >= start) & (days.time <= end)]

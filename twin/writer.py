@@ -1,0 +1,89 @@
+"""The dam's one writer: decide, commit, and only then advance the twin."""
+
+from collections.abc import Callable, Sequence
+
+from damtwin.events.catalog.base import Event
+from damtwin.events.catalog.readings import ImportUndone, RowsHeld
+from damtwin.events.database import Database
+from damtwin.twin import times
+from damtwin.twin.batch import RecordReadings
+from damtwin.twin.replay import Twin
+from damtwin.twin.requests import Answer, Decide
+from damtwin.twin.rules.held import ever_held, id_of
+from damtwin.twin.rules.readings import decide_readings
+from damtwin.twin.view import View
+
+Clock = Callable[[], int]
+
+
+class Writer:
+    """Turns commands into committed events. One thread uses it at a time."""
+
+    def __init__(self, database: Database, clock: Clock = times.now, patience_s: float = 0) -> None:
+        database.claim(patience_s)
+        try:
+            self.twin = Twin.open(database)
+        except BaseException:
+            database.release()
+            raise
+        self.clock = clock
+        self._held_ids: set[str] | None = None
+        self._in_doubt = False
+
+    def record(self, commands: Sequence[RecordReadings]) -> list[Answer]:
+        """Store the readings of all the commands in one transaction; return each one's counts."""
+        view, now = self.present(), self.clock()
+        decisions = decide_readings(view, commands, now, self._held)
+        events, answers = [], []
+        for command, decision in zip(commands, decisions, strict=True):
+            events += [(event, command.actor) for event in decision.events]
+            written = {"events": len(decision.events), "position": view.position + len(events)}
+            answers.append(decision.answer | written)
+        self._commit(events, now)
+        return answers
+
+    def execute(self, decide: Decide, actor: str) -> Answer:
+        """Carry out any other command; return its answer, with the position that it reached."""
+        view, now = self.present(), self.clock()
+        decision = decide(view, now)
+        self._commit([(event, actor) for event in decision.events], now, decision.blobs)
+        return {**decision.answer, "position": self.twin.head.position}
+
+    def present(self) -> View:
+        """Return the present view, ready for a command.
+
+        A commit that failed may still have reached the log, and may have cost the claim.
+        """
+        if self._in_doubt or not self.twin.database.claimed:
+            self.twin.database.claim()
+            self.twin.catch_up()
+            self._held_ids, self._in_doubt = None, False
+        self.twin.save(if_due=True)
+        return self.twin.view()
+
+    def close(self) -> None:
+        """Store a snapshot, so that the next start is quick, and stop being the writer."""
+        try:
+            if self.twin.database.claimed and not self._in_doubt:
+                self.twin.save()
+        finally:
+            self.twin.database.close()
+
+    def _commit(
+        self, events: Sequence[tuple[Event, str]], now: int, blobs: Sequence[bytes] = ()
+    ) -> None:
+        if not events:
+            return
+        self._in_doubt = True
+        self.twin.apply(self.twin.log.append(self.twin.head, events, now, blobs))
+        self._in_doubt = False
+        for event, _ in events if self._held_ids is not None else ():
+            if isinstance(event, ImportUndone):
+                self._held_ids = None
+            elif isinstance(event, RowsHeld) and self._held_ids is not None:
+                self._held_ids.update(map(id_of, event.rows))
+
+    def _held(self) -> set[str]:
+        if self._held_ids is None:
+            self._held_ids = {name for name, _ in ever_held(self.twin.view())}
+        return self._held_ids
