@@ -74,8 +74,9 @@ class Seepage:
         return self.layers.at(points, self.heads)
 
     def nodal(self) -> Array:
-        """Return the heads at the structural nodes, NaN outside the pervious zones."""
-        return self.layers.on_coarse_nodes(self.heads)
+        """Return the heads at the structural nodes; in watertight zones, those of no pressure."""
+        heads = self.layers.on_coarse_nodes(self.heads)
+        return np.where(np.isnan(heads), self.layers.coarse.nodes[:, -1], heads)
 
 
 def solve_seepage(

@@ -81,12 +81,14 @@ class Temperatures:
         """Return the temperature at the structural nodes, NaN outside the conducting zones."""
         return self.layers.on_coarse_nodes(self.shapes @ self.states[step])
 
-    def equivalent(self, step: int) -> Array:
-        """Return the nodal field that deforms the structural mesh as the true one does.
+    def equivalent(self, step: int, reference: float = 0.0) -> Array:
+        """Return the nodal rise above `reference` that deforms the structure as the true one does.
 
-        It is the least-squares fit to the true field, whose skin those cells cannot follow.
+        It is the least-squares fit to the true field, whose skin the structural cells cannot
+        follow. Give the zones that do not conduct no expansion: they share nodes with the rest.
         """
-        return np.asarray(self._fitted_shapes @ self.states[step])
+        inside = self._fitted_shapes.any(axis=1)
+        return np.asarray(self._fitted_shapes @ self.states[step] - reference * inside)
 
     def response(self, weights: Array) -> Array:
         """Return (steps, sensors) from adjoint `weights` (sensors, structural nodes), per K."""
@@ -176,7 +178,7 @@ def _basis(
     shapes = np.empty((len(sources), 0))
     for rate in (0, *np.geomspace(1 / slowest, 1 / weather.step, 3)):
         solve, loads = factorize(sparse.csr_array(matrix + rate * capacity)), sources
-        for _ in range(2):
+        for _ in range(3):
             new = solve(loads)
             for _ in range(2):
                 new -= shapes @ (shapes.T @ (capacity @ new))

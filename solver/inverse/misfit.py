@@ -84,7 +84,8 @@ def clean(record: Record) -> Series | None:
         free = orth(np.column_stack([terms, shapes, thermal / (np.ptp(thermal) or 1)]))
         residuals = _remove(free, values)
         if not last:
-            used = used[~isolated_spikes(residuals)]
+            # A regression bends to meet a wild level, so the levels are tested by themselves.
+            used = used[~(isolated_spikes(residuals) | isolated_spikes(levels))]
     deviation = float(np.sqrt(residuals @ residuals / (len(used) - free.shape[1])))
     noise = Noise(max(deviation, _noise_floor(values)))
     return Series(days, levels, values, thermal, terms, np.setdiff1d(present, used), noise)

@@ -221,7 +221,7 @@ def _zones(solid: Solid, zones: Sequence[str], sections: Sequence[str]) -> Indic
     zone = _membership(solid, zones)
     explained = {name.casefold() for name in sections}
     divided = any(
-        len(members) < len(zone) and name.casefold() not in explained and name[0] != "_"
+        len(members) < len(zone) and name.casefold() not in explained and name[:1] != "_"
         for name, members in solid.cell_sets.items()
     )
     # One material needs no set, unless the file's own sets hint that there are several.

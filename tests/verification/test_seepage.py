@@ -69,7 +69,7 @@ def test_a_gallery_above_the_water_drains_nothing_and_feeds_nothing():
     mesh = dam("section", 80)
     seepage = solve_seepage(mesh, ROCK, 20, drains=DrainLine(10, 30, 1, gallery=40))
     assert seepage.drain_flow == pytest.approx(0, abs=1e-12)
-    assert np.nanmax(seepage.nodal()) == pytest.approx(20, abs=0.01)
+    assert seepage.nodal()[mesh.nodes[:, 1] <= 0].max() == pytest.approx(20, abs=0.01)
     assert solve_seepage(mesh, ROCK, -5).flow == 0
 
 

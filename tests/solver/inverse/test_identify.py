@@ -7,10 +7,16 @@ import pytest
 from scipy.signal import lfilter
 
 from damtwin.solver.errors import ModelError
+from damtwin.solver.fe.elasticity import Elasticity
+from damtwin.solver.fe.materials import Materials
+from damtwin.solver.fe.probes import Probe
 from damtwin.solver.inverse.cuckoo import cuckoo_search
 from damtwin.solver.inverse.identify import identify
 from damtwin.solver.inverse.misfit import Record
 from damtwin.solver.inverse.noise import isolated_spikes
+from damtwin.solver.mesh.foundation import Foundation
+from damtwin.solver.mesh.section import section_mesh
+from damtwin.solver.reduced import Reduced
 
 TRUTH = np.array([24e9, 6e9])
 BOUNDS = {"concrete": (15e9, 40e9), "rock": (2e9, 15e9)}
@@ -30,13 +36,13 @@ def wander(random, memory):
     return lfilter([np.sqrt(1 - kept**2)], [1, -kept], random.normal(size=3000))[-len(DAYS) :]
 
 
-def simulate(seed, slow=0.03, shared=0.0, swing=1.0, thermal=0.0):
+def simulate(seed, slow=0.03, shared=0.0, swing=1.0, thermal=0.0, response=water):
     """Return gappy records with unknown zeros, season, drift, noise and 1% spikes."""
     random = np.random.default_rng(seed)
     angle = 2 * np.pi * DAYS / 365.25
     levels = 88 + swing * (6 * np.sin(angle) + 3 * wander(random, 60))
     common, records = shared * wander(random, 30), []
-    for response in water(TRUTH[None], levels)[0].T:
+    for computed in response(TRUTH[None], levels)[0].T:
         heat = wander(random, 10) + 2 * np.cos(angle)
         own = random.normal(size=4) @ [
             DAYS**0 * 50,
@@ -45,7 +51,7 @@ def simulate(seed, slow=0.03, shared=0.0, swing=1.0, thermal=0.0):
             DAYS / 1e3,
         ]
         noise = 0.05 * random.normal(size=len(DAYS)) + slow * wander(random, 20) + common
-        values = response + own + noise + thermal * heat + 3.0 * (random.random(len(DAYS)) < 0.01)
+        values = computed + own + noise + thermal * heat + 3.0 * (random.random(len(DAYS)) < 0.01)
         values[random.integers(900) + np.arange(90)] = np.nan
         kept = random.random(len(DAYS)) < 0.8
         records.append(
@@ -104,6 +110,32 @@ def test_noisy_frozen_and_unsorted_records_do_no_harm():
     inversion = identify(water, records, BOUNDS, evaluations=500)
     assert moduli(inversion) == pytest.approx(TRUTH, rel=0.02)
     assert inversion.sensors[2] is None
+
+
+def test_a_dropout_of_the_level_gauge_is_left_out():
+    records = simulate(2)
+    for record in records:
+        record.levels[[100, 600]] = 0, 9999
+    assert moduli(identify(water, records, BOUNDS, evaluations=500)) == pytest.approx(
+        TRUTH, rel=0.02
+    )
+
+
+def test_a_section_is_identified_from_readings_made_with_a_finer_mesh():
+    def model(refinement):
+        outline = [(0, 0), (80, 0), (8, 92), (8, 105), (0, 105)]
+        mesh = section_mesh(outline, foundation=Foundation(150, 150), refinement=refinement)
+        materials = Materials(*np.array([[30e9, 9e9], [0.2, 0.25], [2400, 0], [0, 0]]))
+        ends = [(100, 0), (70, 0), (40, 0), (5, -60)]
+        probes = [Probe("P", (4, 0, top), reference=(4, 0, foot)) for top, foot in ends]
+        return Reduced(Elasticity(mesh, materials), probes)
+
+    fine = model(3)
+    records = simulate(0, response=lambda *asked: 1e3 * fine.water(*asked))
+    records = [replace(record, values=record.values / 1e3) for record in records]
+    inversion = identify(model(1).water, records, BOUNDS, evaluations=500)
+    assert moduli(inversion) == pytest.approx(TRUTH, rel=0.02)
+    assert all(zone.identified for zone in inversion.zones.values())
 
 
 def test_only_isolated_spikes_are_left_out():
