@@ -52,8 +52,8 @@ class Elasticity:
 
     @cached_property
     def solve(self) -> Solve:
-        """Return the solver of `stiffness`."""
-        return factorize(self.stiffness)
+        """Return the solver of `stiffness`, which is not itself kept for this."""
+        return factorize(self.stiffness_of(np.arange(len(self.moduli))))
 
     @cached_property
     def mass(self) -> sparse.csr_array:

@@ -14,7 +14,7 @@ from damtwin.solver.errors import ModelError
 from damtwin.solver.mesh.elements import Array
 
 Solve = Callable[[Array], Array]
-_WORTH_LOADING_PARDISO = 100_000
+_WORTH_LOADING_PARDISO = 50_000
 _PARDISO_SETTINGS = {
     1: 1,  # No defaults, among which is an iterative refinement that triples each solve.
     2: 2,  # Nested dissection.
@@ -30,14 +30,21 @@ _SINGULAR = (
 def factorize(matrix: sparse.sparray) -> Solve:
     """Return a function that solves `matrix` x = b, for b of shape (n,) or (n, columns).
 
-    Large matrices go to PARDISO where it is installed, and the rest to SciPy's SuperLU.
+    Only the upper triangle is read. Large matrices go to PARDISO where it is installed, and the
+    rest to SciPy's SuperLU.
     """
-    large = matrix.nnz > _WORTH_LOADING_PARDISO and util.find_spec("pypardiso")
-    solve = _Pardiso(matrix) if large else _superlu(matrix)
+    diagonal = matrix.diagonal()
+    if not (diagonal > 0).all():
+        raise ModelError(_SINGULAR)
+    upper = _upper_triangle(sparse.csr_array(matrix))
+    del matrix  # Unless the caller keeps it, its memory goes to the factor.
+    large = upper.nnz > _WORTH_LOADING_PARDISO and util.find_spec("pypardiso")
+    solve = _Pardiso(upper) if large else _superlu(upper + sparse.triu(upper, 1).T)
     # Round-off can hide a zero pivot; the residual of a solve shows it.
-    scale = np.sqrt(np.abs(matrix.diagonal()))
-    trial = np.random.default_rng(0).standard_normal(len(scale))
-    if not np.abs(matrix @ solve(scale * trial) / scale - trial).max() < 1e-4:
+    trial = np.sqrt(diagonal) * np.random.default_rng(0).standard_normal(len(diagonal))
+    found = solve(trial)
+    residual = upper @ found + upper.T @ found - diagonal * found - trial
+    if not (np.abs(residual) < 1e-4 * np.sqrt(diagonal)).all():
         raise ModelError(_SINGULAR)
     return solve
 
@@ -55,20 +62,18 @@ def _superlu(matrix: sparse.sparray) -> Solve:
 class _Pardiso:
     """A Cholesky factor in Intel's MKL, freed with this object."""
 
-    def __init__(self, matrix: sparse.sparray) -> None:
+    def __init__(self, upper: sparse.csr_array) -> None:
         _point_to_mkl()
         from pypardiso.pardiso_wrapper import PyPardisoError, PyPardisoSolver
 
-        if not (matrix.diagonal() > 0).all():
-            raise ModelError(_SINGULAR)
-        self._upper = _upper_triangle(sparse.csr_array(matrix))
+        self._upper = upper
         self._lock = threading.Lock()
         self._solver = PyPardisoSolver(mtype=2, phase=12)
         for number, value in _PARDISO_SETTINGS.items():
             self._solver.set_iparm(number, value)
         weakref.finalize(self, self._solver.free_memory, everything=True)
         try:
-            self._solver._call_pardiso(self._upper, np.zeros(matrix.shape[0]))
+            self._solver._call_pardiso(self._upper, np.zeros(upper.shape[0]))
         except PyPardisoError as error:
             raise (MemoryError() if error.value == -2 else ModelError(_SINGULAR)) from error
         self._solver.set_phase(33)

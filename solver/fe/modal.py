@@ -91,8 +91,9 @@ def _lanczos(body: Elasticity, mass: sparse.csr_array, count: int) -> tuple[Arra
     inverse = LinearOperator(mass.shape, body.solve, dtype=float)
     start = np.random.default_rng(0).standard_normal(len(body.free))
     vectors = min(heavy - 1, max(2 * count + 1, 20))
+    # With a shift, ARPACK needs no more of the stiffness than its shape and its inverse.
     eigenvalues, shapes = eigsh(
-        body.stiffness, count, mass, sigma=0, v0=start, ncv=vectors, tol=1e-8, OPinv=inverse
+        inverse, count, mass, sigma=0, v0=start, ncv=vectors, tol=1e-8, OPinv=inverse
     )
     order = np.argsort(eigenvalues)
     return eigenvalues[order], shapes[:, order]

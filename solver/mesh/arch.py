@@ -8,7 +8,7 @@ import numpy as np
 from damtwin.solver.errors import ModelError
 from damtwin.solver.mesh.elements import ELEMENTS, Array
 from damtwin.solver.mesh.foundation import Foundation
-from damtwin.solver.mesh.lattice import AIR, CONCRETE, ROCK, graded, lattice_mesh
+from damtwin.solver.mesh.lattice import AIR, CONCRETE, ROCK, graded, lattice_mesh, require_solvable
 from damtwin.solver.mesh.model import Mesh
 
 _WIDEST_ANGLE = 75
@@ -70,12 +70,14 @@ def arch_mesh(
     block that holds its centre.
     """
     counts = [max(1, round(count * refinement)) for count in divisions]
+    require_solvable(8 * counts[0] * counts[1] * counts[2])
     body = arch.point(*np.ix_(*(np.linspace(0, 1, 2 * count + 1) for count in counts)))
     rock = foundation or Foundation(1, 1)
     first, growth = arch.base_thickness / 3 / refinement, 3 ** (1 / refinement)
     beside, below = (_halved(graded(first, far, growth)) for far in (rock.reach, rock.depth))
     side, under = len(beside) - 1, len(below) - 1
     points = np.pad(body, [(side, side), (side, side), (under, 0), (0, 0)], mode="edge")
+    require_solvable(points.size // 3 if foundation else 0)
     for axis in (0, 1):
         shift = np.r_[-beside[:0:-1], np.zeros(body.shape[axis]), beside[1:]]
         np.moveaxis(points[..., axis], axis, -1)[:] += shift

@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike
 from damtwin.solver.errors import ModelError
 from damtwin.solver.mesh.elements import ELEMENTS, Array
 from damtwin.solver.mesh.foundation import Foundation
-from damtwin.solver.mesh.lattice import AIR, CONCRETE, ROCK, divided, graded, lattice_mesh
+from damtwin.solver.mesh.lattice import (
+    AIR,
+    CONCRETE,
+    ROCK,
+    divided,
+    graded,
+    lattice_mesh,
+    require_solvable,
+)
 from damtwin.solver.mesh.model import Mesh
 from damtwin.solver.mesh.outline import Profile, profile
 
@@ -50,6 +58,7 @@ def gravity_mesh(
     x = np.vstack(
         [heel - beside[:0:-1, None], heel + across * (toe - heel), toe + beside[1:, None]]
     )
+    require_solvable(x.size * len(y))
     points = np.stack(np.broadcast_arrays(x[:, None], y[:, None], z), axis=-1)
 
     filling = np.full([count - 1 for count in points.shape[:3]], AIR)

@@ -5,11 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from damtwin.solver.errors import ModelError
 from damtwin.solver.mesh.elements import Array, Element, Indices, Mask
 from damtwin.solver.mesh.foundation import ZONES
 from damtwin.solver.mesh.model import Faces, Mesh
 
 AIR, CONCRETE, ROCK = -1, 0, 1
+MOST_POINTS = 1_000_000
 _OUTSIDE = -2
 _UPSTREAM, _DOWNSTREAM, _TOP = 0, 1, 5
 _STEPS = np.array([(-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1)])
@@ -29,6 +31,15 @@ def divided(breaks: Array, size: float) -> Array:
         for start, end in pairwise(breaks)
     ]
     return np.concatenate([*spans, breaks[-1:]])
+
+
+def require_solvable(points: int) -> None:
+    """Refuse a lattice of so many `points` that its mesh would exhaust the memory."""
+    if points > MOST_POINTS:
+        raise ModelError(
+            f"The mesh would span {points:,} grid points, and {MOST_POINTS:,} is the most. "
+            "Lower the refinement, and check that the lengths are in metres."
+        )
 
 
 def lattice_mesh(
