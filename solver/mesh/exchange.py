@@ -97,7 +97,7 @@ def _physical_groups(mesh: meshio.Mesh) -> dict[str, Indices]:
 
 def _labelled(fields: dict[str, Any]) -> dict[str, Indices]:
     """Return the sets in VTU arrays: flags, meshio's joined names, or `array:value`."""
-    sets = {}
+    sets: dict[str, Indices] = {}
     for name, values in fields.items():
         labels, joined = np.unique(values), name.split("-")
         if values.size != len(values) or len(labels) > _MOST_LABELS or (labels % 1).any():
