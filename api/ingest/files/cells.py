@@ -29,15 +29,24 @@ class Times:
     latest: NDArray[np.int64]
 
 
-def read_times(block: Block, heading: Heading, dates: Dates, zone: tzinfo) -> Times:
+def read_times(block: Block, heading: Heading, dates: Dates, zone: tzinfo, sheet: Sheet) -> Times:
     """Read a block's times, each different stamp once."""
     stamps = _stamps([block.columns[i] for i in heading.time])
     for index in heading.zone:
         offsets = as_text(block.columns[index]).replace(_USGS_ZONES).fill_null("")
         stamps = as_text(stamps) + offsets
     cells, codes = distinct(stamps)
-    earliest, latest = instants(dates.read(cells, heading.counted), zone)
+    times = dates.read(cells, heading.counted)
+    earliest, latest = instants(_without_drift(times) if sheet.name else times, zone)
     return Times(stamps, earliest[codes], latest[codes])
+
+
+def _without_drift(times: pl.DataFrame) -> pl.DataFrame:
+    """Times that a spreadsheet adds up drift from the whole minutes that it shows."""
+    drift = (pl.col("clock") + 30_000_000) % 60_000_000 - 30_000_000
+    return times.with_columns(
+        pl.col("clock") - drift * (drift.abs() < 100_000).all().cast(pl.Int64)
+    )
 
 
 def _stamps(columns: list[pl.Series]) -> pl.Series:

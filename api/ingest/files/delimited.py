@@ -38,7 +38,7 @@ def _blocks(lines: Lines, separator: str, first: int, width: int) -> Iterator[Bl
         # Short rows are padded to the full width, which must not multiply the memory.
         block = _split(text, start, separator, width) if count * width <= len(text) else None
         if block is not None and len(block.rows) == count:
-            yield block
+            yield from block.slices()
             continue
         records = _records(text.split("\n"), start, separator)
         while some := list(islice(records, BLOCK_CELLS // (width + 4))):

@@ -51,6 +51,8 @@ def draft_sheet(
         if series.alone and (series.labels or not series.heading):
             name = column = series.label if series.labels else title
             unit = series.own_unit
+        elif not series.heading and not series.labels:
+            name = column = f"{title} {series.column + 1}"
         else:
             name = f"{series.label} {stem}".strip()
             column = f"{series.label} {series.heading}".strip() if several else series.heading

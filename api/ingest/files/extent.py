@@ -1,6 +1,8 @@
 """How large a workbook would be in memory, found without loading it."""
 
 import re
+import subprocess
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,6 +16,13 @@ MOST_BYTES = 600 * 2**20
 MOST_CELLS = 30_000_000
 _LONG_TEXT = 500
 _REMEDY = "Remove stray cells, split it, or save it as CSV."
+_TRIAL = """
+import sys, fastexcel
+if sys.platform == "linux":
+    import resource
+    resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+fastexcel.read_excel(open(sys.argv[1], "rb").read())
+"""
 _DAMAGE = (zipfile.BadZipFile, zlib.error, expat.ExpatError, EOFError, RuntimeError, ValueError)
 
 
@@ -26,12 +35,22 @@ def check_extent(path: Path) -> bool:
     _check_bytes(path.stat().st_size)
     with path.open("rb") as stream:
         if stream.read(2) != b"PK":
-            return False  # The old binary format holds 17 million cells a sheet at most.
+            _try_old_format(path)
+            return False
     try:
         with zipfile.ZipFile(path) as archive:
             return _check_archive(archive)
     except _DAMAGE as error:
         raise Refused("The workbook is damaged. Save it again from Excel.") from error
+
+
+def _try_old_format(path: Path) -> None:
+    """Open an .xls file in a process of its own first: a damaged one can abort the loader."""
+    command = [sys.executable, "-P", "-c", _TRIAL, str(path.absolute())]
+    try:
+        subprocess.run(command, capture_output=True, check=True, timeout=60)
+    except subprocess.SubprocessError as error:
+        raise Refused("The workbook is damaged or has a password. Save it as .xlsx.") from error
 
 
 def _check_archive(archive: zipfile.ZipFile) -> bool:

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
+
+import polars as pl
 
 from damtwin.api.ingest.files import vocabulary as words
 from damtwin.api.ingest.files.numbers import is_number
@@ -51,7 +53,7 @@ def find_heading(sheet: Sheet, declared: Sequence[str] | None, is_sensor: _IsSen
     stamped = {n: {i for i, cell in enumerate(row) if is_stamp(cell)} for n, row in head.items()}
     top = _heading_row(head, stamped, is_sensor)
     below = [n for n in head if top is None or n > top]
-    first = next((n for n in below if _is_data(head[n], bool(stamped[n]), top is None)), None)
+    first = _first_row(head, below, stamped, headless=top is None)
     if top is None and first is None:
         raise NoTable(_NO_TIME)
     start = next((n for n in below if stamped[n]), first or max(head) + 1)
@@ -68,14 +70,27 @@ def find_heading(sheet: Sheet, declared: Sequence[str] | None, is_sensor: _IsSen
     time = _time_columns(names, rows, numeric, bool(declared))
     counted = len(time) < 3 and not any(is_stamp(row[time[0]]) for row in rows)
     others = [i for i, name in enumerate(names) if i not in time and (name or not declared)]
-    roles = _roles(names, others, rows, is_sensor)
+    zone = [i for i in others if says(names[i], words.ZONE) and _gives_zone(names, rows, i, time)]
+    others = [i for i in others if i not in zone]
+    moments = [tuple(row[i] for i in time) for row in rows]
+    roles = _roles(names, others, rows, is_sensor, moments)
     units = _units(sheet, names, above)
-    return Heading(names, units, first or max(head) + 1, above, time, counted, *roles, numeric)
+    return Heading(
+        names, units, first or max(head) + 1, above, time, counted, zone[:1], *roles, numeric
+    )
 
 
-def _is_data(row: list[str], stamped: bool, headless: bool) -> bool:
-    numeric = any(map(is_number, row))
-    return stamped and numeric if headless else stamped or numeric
+def _first_row(
+    head: Head, below: list[int], stamped: dict[int, set[int]], headless: bool
+) -> int | None:
+    """Without a heading, the data start with the rows shaped like the first that has a date."""
+    numeric = (n for n in below if any(map(is_number, head[n])) or (stamped[n] and not headless))
+    first = next((n for n in numeric if stamped[n] or not headless), None)
+    while headless and first and len(head.get(first - 1, [])) == len(head[first]):
+        if not any(map(is_number, head[first - 1])):
+            break
+        first -= 1
+    return first
 
 
 def _heading_row(head: Head, stamped: dict[int, set[int]], is_sensor: _IsSensor) -> int | None:
@@ -100,6 +115,8 @@ def _merit(row: list[str], is_sensor: _IsSensor) -> tuple[int, int]:
     if not any(row[1:]):
         return 0, 0
     known = sum((says(cell, words.TIME) and cell != "TS") or is_sensor(cell) for cell in cells)
+    if not known and re.match(r"\d", row[0]) and any(map(is_number, row)):
+        return 0, 0  # A row of data with a mistyped date.
     known += {"year", "month", "day"} <= {cell.lower() for cell in cells}
     return known, sum(not is_number(cell) and not is_unit(words.bare_unit(cell)) for cell in cells)
 
@@ -110,7 +127,7 @@ def _names(before: list[str], above: list[list[str]]) -> list[str]:
     after = above[1] if above[1:] and not words.is_unit_row(above[1]) else []
     if any(cell and not name for name, cell in zip(lower[1:], after[1:], strict=False)):
         upper, lower = lower, (after + [""] * len(lower))[: len(lower)]
-    groups: list[str] = list(accumulate(upper + [""] * len(lower), lambda left, cell: cell or left))
+    groups = pl.Series(upper + [""] * len(lower)).replace("", None).forward_fill().fill_null("")
     repeats = Counter(lower)
     return [
         f"{group} {name}".strip() if name and repeats[name] > 1 else name or fallback
@@ -140,9 +157,10 @@ def _time_columns(names: list[str], rows: _Rows, numeric: set[int], declared: bo
     dates = dates or [i for i in named if any(is_stamp(row[i]) for row in rows)]
     if not dates:
         raise NoTable(_NO_TIME + "".join(f" Found {rows[0][i][:40]!r}." for i in named[:1]))
-    date = next((i for i in dates if i in named), dates[0])
+    timed = [i for i in dates if any(re.search(r"[1-9]0?:\d|:0?[1-9]", row[i]) for row in rows)]
+    date = min(dates, key=lambda i: (i not in named, i not in timed))
     _refuse_second_table(date, dates, sorted(numeric), rows)
-    if any(re.search(r"[1-9]0?:\d|:0?[1-9]", row[date]) for row in rows):
+    if date in timed:
         return [date]
     clocks += [i for i in columns if i not in dates and says(names[i], words.CLOCK)]
     clocks.sort(key=lambda i: i not in named)
@@ -160,21 +178,39 @@ def _refuse_second_table(date: int, dates: list[int], numeric: list[int], rows: 
             )
 
 
+def _gives_zone(names: list[str], rows: _Rows, column: int, time: list[int]) -> bool:
+    """Abbreviations such as CST mean several zones, and are trusted only from the USGS."""
+    return names[column] == "tz_cd" or all(
+        re.fullmatch(r"(?i)(utc|gmt)?([+-][\d:]+)?", row[column])
+        and not re.search(r":\d\d[\d.]*(Z|[+-]\d)", row[time[-1]])
+        for row in rows[:1]
+    )
+
+
 def _roles(
-    names: list[str], others: list[int], rows: _Rows, is_sensor: _IsSensor
-) -> tuple[list[int], list[int], list[int], list[int]]:
-    """Return the columns of zones, of sensors' names, of units and of values."""
+    names: list[str], others: list[int], rows: _Rows, is_sensor: _IsSensor, moments: _Rows
+) -> tuple[list[int], list[int], list[int]]:
+    """Return the columns of sensors' names, of units and of values."""
     free = [i for i in others if not is_sensor(names[i]) or says(names[i], words.VALUE)]
-    zone = [i for i in free if names[i] == "tz_cd"][:1]
     unit = [i for i in free if says(names[i], words.UNIT)][:1]
-    labels = [i for i in free if says(names[i], words.INSTRUMENT)]
+    labels = [i for i in free if says(names[i], words.INSTRUMENT) or says(names[i], words.CONTEXT)]
     if not labels and len(free) == len(others):
-        cells = {i: [row[i] for row in rows[:30] if not is_number(row[i])] for i in free}
-        labels = [i for i in free if any(map(is_sensor, cells[i]))][:1]
+        texts = {i: [row[i] for row in rows if row[i] and not is_number(row[i])] for i in free}
+        labels = [i for i, cells in texts.items() if any(map(is_sensor, cells))][:1]
+        labels = (
+            labels or [i for i in free if i not in unit and _tells_apart(texts[i], moments)][:1]
+        )
     if not labels and any(says(names[i], words.VALUE) for i in free):
         labels = [i for i in free if says(names[i], words.LABEL)][:1]
-    values = [i for i in others if i not in zone + unit + labels]
-    return zone, labels, unit, [i for i in values if i not in free or not _is_counter(names, i)]
+    counters = {i for i in free if _is_counter(names, i)}
+    return labels, unit, [i for i in others if i not in unit + labels and i not in counters]
+
+
+def _tells_apart(cells: list[str], moments: _Rows) -> bool:
+    """Say whether a column of text is what distinguishes rows that mostly share their times."""
+    if len(cells) < len(moments) or not 0 < 3 * len(set(moments)) <= 2 * len(moments):
+        return False
+    return len(set(zip(cells, moments, strict=True))) > 0.9 * len(moments)
 
 
 def _is_counter(names: list[str], column: int) -> bool:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from damtwin.api.ingest.files.cells import Times
 from damtwin.api.ingest.files.clock import SKIPPED, UNREADABLE, iso
 from damtwin.api.ingest.files.heading import Heading
-from damtwin.api.ingest.files.numbers import DOUBTFUL, EMPTY, NUMBER
+from damtwin.api.ingest.files.numbers import DOUBTFUL, EMPTY, NUMBER, is_number
 from damtwin.api.ingest.files.routing import UNKNOWN
 from damtwin.api.ingest.files.series import expand
 from damtwin.api.ingest.files.sheet import Block, as_text
 from damtwin.api.ingest.files.spool import NO_SENSOR
-from damtwin.api.ingest.files.vocabulary import SUMMARY, TIME, says
+from damtwin.api.ingest.files.vocabulary import SUMMARY, says
 from damtwin.events.catalog.readings import HeldRow
 from damtwin.twin.errors import Refused
 
@@ -45,18 +45,17 @@ def hold(
     parsed: Parsed, bad: NDArray[np.intp], heading: Heading, sensors: Sequence[str]
 ) -> Iterator[HeldRow]:
     """Yield what cannot be taken in the rows `bad`, leaving out repeated headings and remarks."""
-    for index, stamp, cells in _texts(parsed, bad):
+    for index, stamp, cells, near_heading in _texts(parsed, bad, heading):
         row, time = int(parsed.block.rows[index]), int(parsed.times.earliest[index])
-        fault = parsed.block.faults.get(row) or _TIME_FAULTS.get(time)
-        if time == UNREADABLE and _is_furniture(cells, heading, row):
+        if time == UNREADABLE and _is_furniture(cells, near_heading, heading, row):
             continue
+        fault = parsed.block.faults.get(row) or _TIME_FAULTS.get(time)
         when = stamp[:_LONGEST] if time in _TIME_FAULTS else iso(time)
         numbers, states = parsed.sensor[:, index], parsed.states[:, index]
         filled = (numbers != NO_SENSOR) & (states != EMPTY)
-        if fault and not filled.any():
-            lost = row in parsed.block.faults or re.search(r"\d", stamp)
-            if lost and time == UNREADABLE:
-                yield HeldRow(sensor="", time=when, value="", reason=fault, row=row)
+        unsplit = row in parsed.block.faults or re.search(r"\d", stamp)
+        if fault and time == UNREADABLE and unsplit and not filled.any():
+            yield HeldRow(sensor="", time=when, value="", reason=fault, row=row)
         for position in np.flatnonzero(filled & (bool(fault) | (states != NUMBER) | (numbers < 0))):
             column, number = parsed.columns[position], numbers[position]
             if number == UNKNOWN:
@@ -64,8 +63,8 @@ def hold(
                 sensor = row_series[heading.values.index(column)].name[:_LONGEST]
             else:
                 sensor = sensors[number]
-            value = cells[column][:_LONGEST]
             reason = fault or _reason(number, states[position])
+            value = cells[column][:_LONGEST]
             yield HeldRow(sensor=sensor, time=when, value=value, reason=reason, row=row)
 
 
@@ -77,30 +76,38 @@ def _reason(sensor: int, state: int) -> str:
     return "the value is not a number"
 
 
-def _texts(parsed: Parsed, bad: NDArray[np.intp]) -> Iterator[tuple[int, str, list[str]]]:
-    """Yield rows as text, except those with neither a time nor a digit."""
+def _texts(
+    parsed: Parsed, bad: NDArray[np.intp], heading: Heading
+) -> Iterator[tuple[int, str, list[str], bool]]:
+    """Yield rows as text, and whether each has a name from the heading or follows one that has.
+
+    Other rows without a digit have no time or value to lose, and are left out.
+    """
     columns = [as_text(column.gather(bad)) for column in (parsed.times.text, *parsed.block.columns)]
-    faulty = np.isin(parsed.block.rows[bad], list(parsed.block.faults))
     frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
     frame = frame.select(pl.all().fill_null("").str.strip_chars())
-    whole = pl.concat_str(pl.all())
-    telling = whole.str.contains(r"\d") | pl.col("0").str.contains(r"\S")
-    kept = faulty | frame.select(telling).to_series().to_numpy()
-    for index, (stamp, *cells) in zip(
-        bad[kept].tolist(), frame.filter(kept).iter_rows(), strict=True
-    ):
-        yield index, stamp, cells
+    cells = pl.concat(frame.get_columns())
+    names = [name for row in heading.above[:1] for name in row if name and not is_number(name)]
+    named, digits = (
+        test.to_numpy().reshape(frame.width, -1).any(axis=0)
+        for test in (
+            cells.is_in(pl.Series(names, dtype=pl.String).implode()),
+            cells.str.contains(r"\d"),
+        )
+    )
+    near = named | np.isin(bad - 1, bad[named])
+    kept = near | digits | np.isin(parsed.block.rows[bad], list(parsed.block.faults))
+    rows = zip(bad[kept].tolist(), frame.filter(kept).iter_rows(), near[kept].tolist(), strict=True)
+    for index, (stamp, *row), near_heading in rows:
+        yield index, stamp, row, near_heading
 
 
-def _is_furniture(cells: list[str], heading: Heading, row: int) -> bool:
+def _is_furniture(cells: list[str], near_heading: bool, heading: Heading, row: int) -> bool:
     """Pass over a comment, a total or a repeat of the heading; refuse a changed heading."""
-    column = heading.time[0]
     written = [(above + [""] * len(cells))[: len(cells)] for above in heading.above]
-    if cells in written or cells[0].startswith("# ") or says(cells[column], SUMMARY):
+    if cells in written or cells[0].startswith("# ") or says(cells[heading.time[0]], SUMMARY):
         return True
-    if any(above[column] == cells[column] != "" for above in written) or (
-        written and says(written[0][column], TIME) and written[0][column] in cells
-    ):
+    if near_heading and any(cells) and not re.search(r"\d", cells[heading.time[0]]):
         raise Refused(
             f"Row {row} starts a table with other columns or units. Split the file there."
         )

@@ -47,7 +47,7 @@ class Intake:
             return
         sensor, treatments = routed[:, used].take(key, axis=2) if keys[1:] else routed[:, used]
         columns = [heading.values[position] for position in used]
-        times = read_times(block, heading, self.dates, zone)
+        times = read_times(block, heading, self.dates, zone, sheet)
         values, states = read_values([block.columns[i] for i in columns], self.numbers, sheet)
         sensor = np.broadcast_to(sensor, values.shape)
         sound = times.earliest > SKIPPED

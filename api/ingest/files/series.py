@@ -24,6 +24,9 @@ class Series:
     """One column of a wide table, or the part of a column that has one label in a long table."""
 
     labels: tuple[str, ...]
+    owners: tuple[str, ...]
+    """The labels that may name a sensor by themselves: the instrument's, if there is one."""
+    column: int
     heading: str
     unit: str
     """From a row or column of units."""
@@ -63,10 +66,19 @@ def expand(heading: Heading, key: str) -> list[Series]:
     cells = [cell.strip(' \t\xa0"') for cell in key.split(_JOIN)]
     labels = tuple(cells[: len(heading.labels)])
     unit = words.bare_unit(cells[-1]) if heading.unit else ""
+    named = zip(labels, heading.labels, strict=True)
+    owners = [label for label, i in named if says(heading.names[i], words.INSTRUMENT)]
     plain = [i for i in heading.values if says(heading.names[i], words.VALUE)]
     only = plain or [i for i in heading.values if i in heading.numeric] or heading.values
     return [
-        Series(labels, heading.names[i], unit or heading.units[i], only == [i])
+        Series(
+            labels,
+            tuple(owners) or labels,
+            i,
+            heading.names[i],
+            unit or heading.units[i],
+            only == [i],
+        )
         for i in heading.values
     ]
 
@@ -79,7 +91,7 @@ class Match:
     unit: str
     rank: int
     shared: bool
-    """Whether rows with any other label would match in the same way."""
+    """Whether rows with another label could match in the same way."""
 
 
 class Register:
@@ -112,7 +124,7 @@ class Register:
                 continue
             stated = _stated(name, sensor) if exact else words.bare_unit(unit or "")
             stated = series.unit or stated or ("" if series.heading in name else series.own_unit)
-            shared = not any(label in name for label in series.labels if label)
+            shared = not name.startswith(series.label)
             return Match(sensor, stated, 2 * rank + (not exact), shared)
         return None
 
@@ -139,7 +151,7 @@ def _keys(name: str) -> list[tuple[str, str]]:
 
 def _names(series: Series, titles: list[str]) -> Iterator[str]:
     """Yield what a series may be called, the most specific name first."""
-    owners = [series.label, *series.labels] if series.labels else titles[:1]
+    owners = [series.label, *series.owners] if series.labels else titles[:1]
     for owner in filter(None, owners):
         if series.heading:
             yield f"{owner} {series.heading}"
@@ -153,6 +165,8 @@ def _names(series: Series, titles: list[str]) -> Iterator[str]:
         and (not series.heading or says(series.heading, words.VALUE))
     ):
         yield from filter(None, titles)
+    if not series.heading and not series.labels:
+        yield f"{titles[-1]} {series.column + 1}"
 
 
 def _is_anothers(sensor: Sensor, series: Series) -> bool:

@@ -31,6 +31,13 @@ class Block:
     rows: NDArray[np.int64]
     faults: Mapping[int, str] = field(default_factory=dict)
 
+    def slices(self) -> Iterator["Block"]:
+        """Cut the block into ones of a size that bounds the memory."""
+        step = min(2 * BLOCK_CELLS // len(self.columns), BLOCK_CELLS // 3)
+        for start in range(0, len(self.rows), step):
+            columns = [column.slice(start, step) for column in self.columns]
+            yield Block(columns, self.rows[start : start + step], self.faults)
+
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
@@ -59,13 +66,18 @@ def head_of(rows: Iterable[tuple[int, Sequence[object]]]) -> Head:
     head, cells = {}, 0
     for number, row in islice(rows, HEAD_ROWS):
         check_width(len(row))
-        texts = ["" if cell is None else str(cell).strip() for cell in row]
+        texts = list(map(_text, row))
         if any(texts):
             head[number] = texts
             cells += len(texts) - texts.count("") + len(texts) // 20
         if cells > _HEAD_CELLS and len(head) > 8:
             break
     return head
+
+
+def _text(cell: object) -> str:
+    text = "" if cell is None else str(cell).strip()
+    return text.removesuffix(".0") if isinstance(cell, float) else text
 
 
 def rows_of(frame: pl.DataFrame, first: int) -> Iterator[tuple[int, Sequence[object]]]:

@@ -16,13 +16,13 @@ _ANY_TIME = f"({_DATE}|{_CLOCK}|{_MOMENT})"
 TIME = re.compile(rf"({_QUALIFIER} )*{_ANY_TIME}( ?{_ANY_TIME}| {_QUALIFIER})*")
 CLOCK = re.compile(rf"(local )?({_CLOCK})( of day| local| {_ZONE})?")
 DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
-INSTRUMENT = re.compile(
-    r"(sensor|instrument|gauge|piezometer|channel|station|site|point|series|parameter|variable"
-    r"|messstelle|capteur)( ?(id|name|no|code))?"
-)
-LABEL = re.compile(r"id|name|tag|code")
+_ID = "( ?(id|name|no|code))?"
+INSTRUMENT = re.compile(f"(sensor|instrument|gauge|piezometer|point|messstelle|capteur){_ID}")
+CONTEXT = re.compile(f"(station|site|channel|series|parameter|variable|quantity){_ID}")
+ZONE = re.compile("tz( cd)?|time ?zone|utc offset")
+LABEL = re.compile(r"id|name|tag ?(name)?|code")
 VALUE = re.compile(
-    r"(raw |measured )?(value|reading|measurement|result|(mess)?wert|valeur|valore?)"
+    r"(raw |measured )?(val|value|reading|measurement|result|(mess)?wert|valeur|valore?)"
 )
 UNIT = re.compile(r"units?|einheit|unité|unidad")
 SUMMARY = re.compile(r"(sub|grand )?totals?|sum(me)?|mean|average|m(in|ax)(imum)?|count")

@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from damtwin.api.ingest.files.extent import check_extent
-from damtwin.api.ingest.files.sheet import BLOCK_CELLS, Block, Head, Sheet, head_of, rows_of
+from damtwin.api.ingest.files.numbers import is_number
+from damtwin.api.ingest.files.sheet import Block, Head, Sheet, head_of, rows_of
 from damtwin.twin.errors import Refused
 
 _Load = Callable[..., fastexcel.ExcelSheet]
@@ -46,7 +47,7 @@ def _load_typed(load: _Load) -> tuple[Head, fastexcel.ExcelSheet] | None:
     with suppress(fastexcel.UnsupportedColumnTypeCombinationError):
         loaded = load(header_row=0, unnamed_column_prefix=_MARK, duplicate_column_separator=_MARK)
         names = [column.name.partition(_MARK)[0].strip() for column in loaded.selected_columns]
-        if pl.Series(names, dtype=pl.String).cast(pl.Float64, strict=False).is_null().all():
+        if not any(map(is_number, names)):
             return {1: names}, loaded
     return None
 
@@ -64,10 +65,7 @@ def _blocks(frame: pl.DataFrame, top: int, load: _Load, first: int, _: int) -> I
             exact = load(header_row=None, dtypes="float").to_polars().slice(first - 1)
         for index in rounded:
             columns[index] = _restore(columns[index], exact.to_series(index))
-    rows = first + np.arange(len(columns[0]))
-    step = BLOCK_CELLS // len(columns)
-    for start in range(0, len(rows), step):
-        yield Block([column.slice(start, step) for column in columns], rows[start : start + step])
+    yield from Block(columns, first + np.arange(len(columns[0]))).slices()
 
 
 def _holds_numbers_as_text(column: pl.Series) -> bool:

@@ -49,6 +49,10 @@ def test_a_loggers_torn_line_is_no_measurement(tmp_path):
     assert (quote.values, len(quote.held)) == ([487.31, 487.35, 1.5, 2.5], 1)
 
 
+def test_joined_logger_files_lose_nothing(tmp_path):
+    assert len(read(save(tmp_path, LOGGED * 2)).values) == 8
+
+
 def test_no_data_codes_are_kept_but_void(tmp_path):
     cells = ["2750", "-7999", '"NAN"', "0", '"INF"', "7999"]
     path = save(tmp_path, TOA5 + "".join(f'"{A}:00",1,{c},{c}\n' for c in cells))
@@ -159,3 +163,22 @@ def test_one_instruments_draft_does_not_take_anothers_file(tmp_path):
     assert read(save(tmp_path, text), sensors).values == [1, 2]
     other = read(save(tmp_path, text.replace("PZ1", "PZ2")), sensors)
     assert (other.values, len(other.held)) == ([], 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (f"{A},1,2\n{B},3,4\n", ["data 2", "data 3"]),
+        (f"Wann,Was,Zahl\n{A},X,1\n{A},Y,2\n{B},X,3\n{B},Y,4\n", ["X", "Y"]),
+    ],
+)
+def test_a_file_in_unknown_words_is_drafted_and_read(tmp_path, text, names):
+    path = save(tmp_path, text)
+    result = read(path, draft_sensors(path, Layout(), "UTC"))
+    assert [name for name, _, _ in result.readings[::2]] == names
+    assert result.values == [1, 3, 2, 4]
+
+
+def test_a_workbooks_drifting_times_are_the_minutes_that_it_shows(tmp_path):
+    rows = [["time", "PL1"], [FIRST, 1], [datetime.fromisoformat("2026-03-02 10:59:59.995"), 2]]
+    assert read(save_workbook(tmp_path, Data=rows)).times == [A, B]

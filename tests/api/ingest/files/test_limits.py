@@ -145,3 +145,8 @@ def test_a_zip_bomb_is_refused_unloaded(tmp_path, monkeypatch):
     for rows, text in ((b" " * 10**6, b"a"), (copies, b"a" * 10_000)):
         with pytest.raises(Refused, match="unpacks to more"):
             read(with_rows(tmp_path, rows, text))
+
+
+def test_a_damaged_old_workbook_is_refused(tmp_path):
+    with pytest.raises(Refused, match="damaged or has a password"):
+        read(save(tmp_path, bytes.fromhex("d0cf11e0a1b11ae1") + b"\xff" * 2000))

@@ -137,6 +137,8 @@ def test_a_file_with_no_heading_needs_a_sensor_or_columns(tmp_path):
         (f"time,station,Level\n{A},upper,1\n{A},lower,2\n", "Both"),
         (f"time,Level,PL1\n{A},1,2\ntime,PL1,Level\n{B},2,1\n", "Row 3"),
         (f"time,Level\nTS,m\n{A},1\ntime,Level\nTS,ft\n{B},2\n", "Row 5"),
+        (f"time,Level\n,m\n{A},1\ntime,Level\n,ft\n{B},2\n", "Row 5"),
+        (f"time,Level,Air\n{A},1,2\nDate,Air,Level\n{B},2,1\n", "Row 3"),
         (f"time,Level,time,PL1\n{A},1,{B},2\n", "side by side"),
     ],
 )
@@ -203,3 +205,16 @@ def test_batches_are_bounded_ordered_and_stable(tmp_path, monkeypatch, long, sta
         got = np.concatenate([b.raw[b.sensor == b.sensors.index(name)] for b in batches])
         order = np.argsort(times, kind="stable")
         assert got.tolist() == order[names[order] == name].tolist()
+
+
+def test_a_second_label_neither_merges_nor_misleads(tmp_path):
+    heading = "time,sensor,parameter,value\n"
+    with pytest.raises(Refused, match="Both 'PL1 x' and 'PL1 heat'"):
+        read(save(tmp_path, f"{heading}{A},PL1,x,1\n{A},PL1,heat,22\n"))
+    result = read(save(tmp_path, f"{heading}{A},PZ9,level,1\n{A},PL1,x,2\n"))
+    assert (result.readings, len(result.held)) == ([("PL1", A, 2)], 1)
+
+
+def test_a_bad_first_row_of_a_file_with_no_heading_is_held(tmp_path):
+    result = read(save(tmp_path, f"2026-0x-01,9.5\n{A},1.5\n"), sensor="PL1")
+    assert (result.values, [held.value for held in result.held]) == ([1.5], ["9.5"])

@@ -135,3 +135,15 @@ def test_a_heading_may_name_the_clock(tmp_path, heading, hour):
 def test_a_layout_is_validated(field):
     with pytest.raises(ValidationError):
         Layout(**field)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("time;Time zone", "2026-01-20 10:00;UTC+02"),
+        ("Date;Timestamp", "2026-01-20;2026-01-20 09:00"),
+    ],
+)
+def test_a_second_column_may_complete_the_time(tmp_path, heading, cells):
+    result = read_stamps(tmp_path, [cells], heading, zone="Europe/Zurich")
+    assert result.times == ["2026-01-20 08:00"]
