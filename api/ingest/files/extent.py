@@ -68,7 +68,7 @@ def _check_archive(archive: zipfile.ZipFile) -> bool:
                 indices = re.findall(rb't="s"[^<]*<v>(\d+)<', piece)
                 size += sum(long_texts.get(index, 0) for index in indices)
         _check_bytes(size)
-        if bound.irregular and "/media/" not in name and not name.endswith(".bin"):
+        if bound.irregular and any(b"sheetData" in piece for piece in _pieces(archive, name)):
             _walk(_pieces(archive, name))
     return plain
 

@@ -33,7 +33,7 @@ class Block:
 
     def slices(self) -> Iterator["Block"]:
         """Cut the block into ones of a size that bounds the memory."""
-        step = min(2 * BLOCK_CELLS // len(self.columns), BLOCK_CELLS // 3)
+        step = min(2 * BLOCK_CELLS // len(self.columns), BLOCK_CELLS // 7)
         for start in range(0, len(self.rows), step):
             columns = [column.slice(start, step) for column in self.columns]
             yield Block(columns, self.rows[start : start + step], self.faults)
