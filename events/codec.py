@@ -1,21 +1,24 @@
 """The validating mapper between events and their stored form."""
 
 from dataclasses import dataclass
+from importlib import import_module
+from pkgutil import iter_modules
 
 import orjson
 
-from damtwin.events import columns
-from damtwin.events.catalog import calibrations, models, readings, sensors, site
+from damtwin.events import catalog, columns
+from damtwin.events.catalog import readings
 from damtwin.events.catalog.base import Event
 from damtwin.events.chain import Entry
 from damtwin.events.errors import BrokenLog, StoreError
 
 KINDS: dict[str, type[Event]] = {
     member.kind: member
-    for module in (calibrations, models, readings, sensors, site)
-    for member in vars(module).values()
+    for module in iter_modules(catalog.__path__, f"{catalog.__name__}.")
+    for member in vars(import_module(module.name)).values()
     if isinstance(member, type) and issubclass(member, Event) and "kind" in vars(member)
 }
+"""Every event class of the catalog, by its stored kind."""
 
 
 @dataclass(frozen=True, slots=True)

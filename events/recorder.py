@@ -1,6 +1,7 @@
 """eventsourcing's recorder interface, on SQLAlchemy Core."""
 
 from collections.abc import Collection, Sequence
+from itertools import starmap
 from typing import Any, NoReturn, cast
 from uuid import UUID
 
@@ -103,7 +104,7 @@ class Recorder(ApplicationRecorder):
 
     def _fetch(self, query: sa.Select[Any]) -> list[Entry]:
         with self.database.read() as connection:
-            return [Entry(*row) for row in connection.execute(query).all()]
+            return list(starmap(Entry, connection.execute(query).all()))
 
 
 def row_of(entry: Entry) -> dict[str, Any]:

@@ -9,12 +9,15 @@ from damtwin.events.database import Database
 from damtwin.events.schema import tokens
 
 
-def issue(database: Database) -> tuple[str, str]:
-    """Return a new token and its grant. The token opens nothing until the log names the grant."""
-    token, grant = secrets.token_hex(24), secrets.token_hex(8)
+def new() -> tuple[str, str]:
+    """Return a new token, and the grant by which the log will refer to it."""
+    return secrets.token_hex(24), secrets.token_hex(8)
+
+
+def store(database: Database, token: str, grant: str) -> None:
+    """Keep the token's hash. The token opens nothing until the log names its grant."""
     with database.write() as connection:
         connection.execute(tokens.insert(), {"digest": _digest(token), "grant_id": grant})
-    return token, grant
 
 
 def grant_of(database: Database, token: str) -> str | None:

@@ -65,7 +65,7 @@ def _lowest_threshold(change: Array, judged: Indices) -> Array:
     q3_at_least, q1_at_most = shared[:, 3 * _WINDOW // 4 - _BLOCK], shared[:, _WINDOW // 4]
     bound = q3_at_least + _COEFFICIENT * (q3_at_least - q1_at_most)
     bound[np.isnan(shared[:, -1])] = 0  # a short record has other quartiles
-    return bound[np.cumsum(opens) - 1]
+    return np.asarray(bound[np.cumsum(opens) - 1])
 
 
 def _threshold(values: Array, change: Array, at: Indices) -> Array:

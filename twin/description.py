@@ -27,7 +27,9 @@ class Description(Value):
     @property
     def structure(self) -> Structure | None:
         """The geometry with its materials."""
-        return self.geometry and Structure(geometry=self.geometry, materials=self.materials)
+        if self.geometry is None:
+            return None
+        return Structure(geometry=self.geometry, materials=self.materials)
 
     @field_validator("timezone")
     @classmethod

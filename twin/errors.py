@@ -1,5 +1,8 @@
 """Why the twin declines a command or a question."""
 
+from collections.abc import Collection
+from difflib import get_close_matches
+
 
 class Refused(Exception):
     """The request cannot be honoured. The message names the cause and, if any, the remedy."""
@@ -7,3 +10,12 @@ class Refused(Exception):
 
 class NotFound(Refused):
     """The request names something that the twin does not have."""
+
+
+def not_found(what: str, name: str, known: Collection[str]) -> NotFound:
+    """Return the refusal for an unknown name, with the names that were probably meant."""
+    folded = {other.casefold(): other for other in known}
+    close = [folded[match] for match in get_close_matches(name[:200].casefold(), folded)]
+    listed = ", ".join(list(known)[:12]) + (", ..." if len(known) > 12 else "")
+    hint = f"Did you mean {' or '.join(close)}?" if close else f"There are: {listed or 'none'}."
+    return NotFound(f"There is no {what} {name[:200]!r}. {hint}")

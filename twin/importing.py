@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Protocol, get_args
+from typing import Any, Protocol, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from damtwin.twin.batch import Batch, RecordReadings
 from damtwin.twin.requests import Answer, Decide, Decision
 from damtwin.twin.rules.imports import imports
 from damtwin.twin.rules.readings import COUNTS, decide_readings
-from damtwin.twin.state import State
+from damtwin.twin.state.dam import State
 from damtwin.twin.view import View
 
 CHUNK_READINGS = 100_000
@@ -61,7 +61,7 @@ def run_import(
         (answer,) = pen.record([RecordReadings(chunk, source.actor, name, source.manual, opening)])
         counts.update({key: answer[key] for key in COUNTS})
         opening = None if answer["events"] else opening
-        advance(chunk.time.size)
+        advance(counts.total())
     events = [] if opening else [ImportFinished(id=name, **counts)]
     result = {"id": None if opening else name, **counts}
     return pen.execute(lambda *_: Decision(events, result), source.actor)
@@ -126,10 +126,12 @@ def _is_load(state: State, name: str) -> bool:
 
 
 def _joined(batch: Batch, parts: list[slice]) -> Batch:
-    columns = (batch.sensor, batch.time, batch.raw, batch.void, batch.row)
-    sensor, *others = (np.concatenate([column[part] for part in parts]) for column in columns)
+    columns: tuple[NDArray[Any], ...] = (batch.sensor, batch.time, batch.raw, batch.void, batch.row)
+    sensor, time, raw, void, row = (
+        np.concatenate([column[part] for part in parts]) for column in columns
+    )
     # Number the sensors as they come, so that the loads' events are the first.
     runs = _runs(sensor)
     names = [batch.sensors[sensor[start]] for start, _ in runs]
     counts = np.array([end - start for start, end in runs], np.int64)
-    return Batch(names, np.repeat(np.arange(len(names)), counts), *others)
+    return Batch(names, np.repeat(np.arange(len(names)), counts), time, raw, void, row)

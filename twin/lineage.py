@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from damtwin.events.catalog.base import Event
 from damtwin.events.catalog.calibrations import InstrumentEvent, VibratingWire
-from damtwin.events.catalog.models import Inputs
 from damtwin.events.catalog.readings import ConflictSettled, ImportUndone, ReadingCorrected
+from damtwin.events.catalog.results import Inputs
 from damtwin.events.catalog.sensors import Sensor, SensorDescribed
 from damtwin.twin.errors import Refused
 from damtwin.twin.readings.formula import parse
 
 if TYPE_CHECKING:
-    from damtwin.twin.state import State
+    from damtwin.twin.state.dam import State
 
 MOST_INPUTS = 1000
 MOST_LEVELS = 10

@@ -16,7 +16,7 @@ from damtwin.twin import snapshot, times
 from damtwin.twin.errors import Refused
 from damtwin.twin.progress import Progress, silent
 from damtwin.twin.readings.history import History
-from damtwin.twin.state import FOLDED, State, evolve, fold
+from damtwin.twin.state.dam import FOLDED, State, evolve, fold
 from damtwin.twin.view import View
 
 _Answer = TypeVar("_Answer")
@@ -24,6 +24,7 @@ _Answer = TypeVar("_Answer")
 _TAIL_ROWS = 2_000_000
 _TAIL_EVENTS = 50_000
 """A longer tail is compacted at once. This bounds memory, and the replay after a crash."""
+_FAR_BEHIND = 10_000
 
 
 class Twin:
@@ -77,7 +78,11 @@ class Twin:
     def catch_up(self) -> None:
         """Apply the events that another process has recorded since."""
         with self._lock:
-            self.read(lambda _: self._replay())
+            behind = self.log.head().position - self.head.position
+            if not self.database.claimed and (behind > _FAR_BEHIND or self._history.unsaved):
+                self._recover()  # the writer's snapshot is quicker, and keeps memory flat
+            elif behind:
+                self.read(lambda _: self._replay())
 
     def apply(self, records: Iterable[Record]) -> None:
         """Advance by events that are in the log, and that follow the head."""

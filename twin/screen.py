@@ -7,7 +7,7 @@ from math import isfinite
 import numpy as np
 
 from damtwin.events.catalog import readings as events
-from damtwin.events.catalog.base import DAM, Event
+from damtwin.events.catalog.base import Event
 from damtwin.events.catalog.calibrations import InstrumentEvent
 from damtwin.events.catalog.sensors import Limits, Sensor, SensorDescribed, SensorRetired
 from damtwin.events.catalog.site import SiteDescribed
@@ -15,7 +15,7 @@ from damtwin.events.codec import Record
 from damtwin.twin import lineage, times
 from damtwin.twin.readings.series import Flag, flag_names
 from damtwin.twin.requests import Answer
-from damtwin.twin.state import State, evolve
+from damtwin.twin.state.dam import State, evolve
 from damtwin.twin.view import View
 
 
@@ -24,7 +24,7 @@ class Screen:
 
     def __init__(self, view: View, sections: Collection[str] = ()) -> None:
         self.view = view
-        self._only = {view.state.section(name) for name in sections}
+        self._only = set(sections)
         self._dependants = lineage.dependants(view.state)
         self._times: dict[str, int] = {}
         self._values: dict[str, Answer] = {}
@@ -35,9 +35,11 @@ class Screen:
     def picture(self, sections: Collection[str] = ()) -> Answer:
         """Return the whole state, as `damtwin state` prints it."""
         state = self.view.state
-        shown = [state.section(name) for name in sections] or filter(self._shows, state.sections)
+        shown = [name for name in state.sections if self._shows(name)]
+        shown = [name for name in shown if name in sections] if sections else shown
         parts: Answer = {
-            name: {"sensors": {}, "materials": materials(state, name)} for name in shown
+            name: {"sensors": {}, "materials": state.model.materials(state.volumes, name)}
+            for name in shown
         }
         for name, sensor in state.sensors.items():
             if sensor.section in parts:
@@ -64,12 +66,15 @@ class Screen:
             outliers = [event.model_dump(mode="json")]
             changes.setdefault(event.section, {"sensors": {}})["outliers"] = outliers
         about = {} if state is before or _about(state) == _about(before) else _about(state)
-        if about or state.sensors is not before.sensors:
-            known = () if about else before.sections
+        remodelled = about or state.model is not before.model
+        if remodelled or state.sensors is not before.sensors:
+            known = () if remodelled else before.sections
             for name in (
                 name for name in state.sections if self._shows(name) and name not in known
             ):
-                changes.setdefault(name, {"sensors": {}})["materials"] = materials(state, name)
+                changes.setdefault(name, {"sensors": {}})["materials"] = state.model.materials(
+                    state.volumes, name
+                )
         return changes, about
 
     def _shows(self, section: str) -> bool:
@@ -131,16 +136,9 @@ def passed(limits: Limits | None, value: float) -> str | None:
     return None
 
 
-def materials(state: State, section: str) -> Answer:
-    """Return the moduli of a section's zones. One that the geometry lacks has the whole dam's."""
-    zones = state.volumes.get(section) or state.volumes.get(DAM, {})
-    return {zone: {"modulus_gpa": state.model.moduli_gpa[zone]} for zone in zones}
-
-
 def _about(state: State) -> Answer:
-    model = {"version": state.model.version, "outdated": state.model.outdated}
     site = state.model_dump(include={"name", "timezone", "simulated"})
-    return site | {"model": model if state.structure else None}
+    return site | {"model": state.model.about() if state.structure else None}
 
 
 def _subjects(state: State, event: Event) -> Collection[str]:

@@ -6,7 +6,7 @@ import orjson
 from damtwin.events import blobs
 from damtwin.events.chain import Head
 from damtwin.twin.readings.history import LAST_TIME, Channel
-from damtwin.twin.state import State
+from damtwin.twin.state.dam import State
 
 _FORMAT = 1
 

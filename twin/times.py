@@ -1,5 +1,6 @@
 """Instants. Inside the twin they are microseconds since 1970 UTC."""
 
+import re
 import time
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
@@ -26,7 +27,9 @@ _MICROSECOND = timedelta(microseconds=1)
 def parse(typed: object) -> datetime:
     """Return the time that ISO 8601 text names. A bare number is never taken for one."""
     try:
-        text = typed.strip() if isinstance(typed, str) else ""
+        text = typed.strip().upper() if isinstance(typed, str) else ""
+        # In a query string, the plus of an offset that nobody escaped arrives as a space.
+        text = re.sub(r"(T[\d:.]+) (\d\d:?\d\d)$", r"\1+\2", text[:64])
         moment = typed if isinstance(typed, datetime) else datetime.fromisoformat(text)
     except ValueError:
         raise ValueError(

@@ -19,7 +19,8 @@ Typed = tuple[str, str, float | str | None]
 def batch_of(readings: Iterable[Typed], timezone: str) -> Batch:
     """Return the readings as a batch. One whose time or value cannot be read is held."""
     numbers: dict[str, int] = {}
-    taken, values, held = [], [], []
+    taken: list[int] = []
+    values, held = [], []
     for row, (sensor, time, value) in enumerate(readings, start=1):
         try:
             instant = _instant(time, timezone)

@@ -16,7 +16,7 @@ from damtwin.twin.readings.calibration import calibrate
 from damtwin.twin.readings.history import channel_of
 from damtwin.twin.readings.rows import Rows, counting, standing
 from damtwin.twin.readings.series import EMPTY, Array, Flag, Series
-from damtwin.twin.state import State
+from damtwin.twin.state.dam import State
 from damtwin.twin.times import BEGINNING, END
 
 if TYPE_CHECKING:
@@ -36,6 +36,13 @@ class View:
     state: State
     position: int
     at: int = END
+
+    @property
+    def recorded_until(self) -> int:
+        """The last position that counts for what takes effect when it is recorded."""
+        if self.at == END:
+            return self.position
+        return min(self.position, self.twin.log.recorder.position_at(self.at))
 
     def series(self, name: str, start: int = BEGINNING, end: int = END) -> Series:
         """Return a sensor's values, manual and automatic, calibrated or derived."""
@@ -87,7 +94,8 @@ class View:
     def last_raw(self, channel: str, end: int, count: int, measured: bool = False) -> Series:
         """Return a channel's last raw readings up to `end`; if `measured`, those with a value."""
         found, end = EMPTY, min(end, self.at)
-        for start in self.twin.read(lambda history: history.starts(channel, end)):
+        starts = self.twin.read(lambda history: history.starts(channel, end))
+        for start in starts:
             earlier = self.raw(channel, start, end)
             found, end = (earlier.measured() if measured else earlier).merged(found), start - 1
             if len(found) >= count:

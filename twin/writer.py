@@ -19,8 +19,8 @@ Clock = Callable[[], int]
 class Writer:
     """Turns commands into committed events. One thread uses it at a time."""
 
-    def __init__(self, database: Database, clock: Clock = times.now, patience_s: float = 0) -> None:
-        database.claim(patience_s)
+    def __init__(self, database: Database, clock: Clock = times.now) -> None:
+        database.claim()
         try:
             self.twin = Twin.open(database)
         except BaseException:
@@ -29,6 +29,11 @@ class Writer:
         self.clock = clock
         self._held_ids: set[str] | None = None
         self._in_doubt = False
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the writer holds its claim, and its last commit did not fail."""
+        return self.twin.database.claimed and not self._in_doubt
 
     def record(self, commands: Sequence[RecordReadings]) -> list[Answer]:
         """Store the readings of all the commands in one transaction; return each one's counts."""
@@ -54,7 +59,7 @@ class Writer:
 
         A commit that failed may still have reached the log, and may have cost the claim.
         """
-        if self._in_doubt or not self.twin.database.claimed:
+        if not self.is_sound:
             self.twin.database.claim()
             self.twin.catch_up()
             self._held_ids, self._in_doubt = None, False
@@ -64,7 +69,7 @@ class Writer:
     def close(self) -> None:
         """Store a snapshot, so that the next start is quick, and stop being the writer."""
         try:
-            if self.twin.database.claimed and not self._in_doubt:
+            if self.is_sound:
                 self.twin.save()
         finally:
             self.twin.database.close()
@@ -74,9 +79,11 @@ class Writer:
     ) -> None:
         if not events:
             return
-        self._in_doubt = True
-        self.twin.apply(self.twin.log.append(self.twin.head, events, now, blobs))
-        self._in_doubt = False
+        try:
+            self.twin.apply(self.twin.log.append(self.twin.head, events, now, blobs))
+        except BaseException:
+            self._in_doubt = True
+            raise
         for event, _ in events if self._held_ids is not None else ():
             if isinstance(event, ImportUndone):
                 self._held_ids = None

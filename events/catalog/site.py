@@ -24,12 +24,13 @@ class StructureDescribed(Event):
     """Geometry or materials were given, changed or removed, which starts a new model version.
 
     `volumes` holds the m3 of each zone in each section, so that replay builds no mesh.
+    Unless it `keeps_model`, the moduli start again from the described ones.
     """
 
     kind = "structure.described"
     structure: Structure | None
     volumes: dict[str, dict[str, float]]
-    moduli_gpa: dict[str, float]
+    keeps_model: bool
     blobs: tuple[str, ...] = ()
     reason: str = ""
 

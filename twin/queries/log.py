@@ -8,8 +8,8 @@ from damtwin.events.catalog import readings as stored
 from damtwin.events.catalog.base import Event
 from damtwin.events.codec import KINDS, Record
 from damtwin.twin import times
+from damtwin.twin.errors import not_found
 from damtwin.twin.requests import Answer, Query
-from damtwin.twin.state import not_found
 from damtwin.twin.view import View
 
 
@@ -39,10 +39,9 @@ def events(view: View, query: EventsQuery) -> Answer:
     if query.section and not log.recorder.select_events(query.section, limit=1):
         view.state.section(query.section)
     sensor = view.state.sensor(query.sensor).id if query.sensor else None
-    until = min(view.position, log.recorder.position_at(view.at))
     records = (
         record
-        for record in log.read(query.after, until, kinds, sections)
+        for record in log.read(query.after, view.recorded_until, kinds, sections)
         if query.actor in (None, record.actor) and (sensor is None or names(record.event, sensor))
     )
     listed = list(map(describe, islice(records, query.limit + 1)))

@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from damtwin.events.catalog import readings as stored
-from damtwin.events.catalog.models import Inputs, ModelUpdated
+from damtwin.events.catalog.results import Inputs
 from damtwin.events.catalog.site import StructureDescribed
 from damtwin.events.codec import Record
 from damtwin.twin import lineage, times
@@ -20,7 +20,8 @@ from damtwin.twin.readings.series import flag_names
 from damtwin.twin.requests import Answer, Known, Query, SensorRequest, position_of
 from damtwin.twin.rules.imports import imports
 from damtwin.twin.screen import Screen
-from damtwin.twin.state import FOLDED
+from damtwin.twin.state import material
+from damtwin.twin.state.dam import FOLDED
 from damtwin.twin.times import Time
 from damtwin.twin.view import View
 
@@ -109,7 +110,7 @@ def diff(view: View, query: DiffQuery) -> Answer:
                 causes = _causes(early, late, name, [was, now], between)
             else:
                 causes = [
-                    r for r in between if isinstance(r.event, ModelUpdated | StructureDescribed)
+                    r for r in between if isinstance(r.event, (*material.KINDS, StructureDescribed))
                 ]
             entry = {"section": section, what[:-1]: name, "before": was, "after": now}
             differences.append(entry | {"events": list(map(describe, causes))})
@@ -118,7 +119,7 @@ def diff(view: View, query: DiffQuery) -> Answer:
 
 def _items(view: View, section: str | None) -> dict[tuple[str, str, str], Answer]:
     """Return all that a view shows, by section, sort of thing and name."""
-    items = {}
+    items: dict[tuple[str, str, str], Answer] = {}
     for name, shown in Screen(view).picture()["sections"].items():
         for what in ("sensors", "materials") if section in (None, name) else ():
             items |= {(name, what, key): item for key, item in shown[what].items()}

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from damtwin.events.catalog.readings import OutlierFlagged
 from damtwin.twin import times
+from damtwin.twin.behaviour import bands
 from damtwin.twin.errors import Refused
 from damtwin.twin.readings.history import channel_of
 from damtwin.twin.readings.series import Flag, flag_names
@@ -68,7 +69,7 @@ class HeldQuery(Query):
 
 def state(view: View, query: StateQuery) -> Answer:
     """Return the current value of each sensor and the moduli, by section."""
-    return Screen(view, [query.section] if query.section else []).picture()
+    return Screen(view, [view.state.section(query.section)] if query.section else []).picture()
 
 
 def series(view: View, query: SeriesQuery) -> Answer:
@@ -78,7 +79,7 @@ def series(view: View, query: SeriesQuery) -> Answer:
         found = found[found.has(Flag.MANUAL) == (query.only == "manual")]
     if len(found) > MOST_READINGS:
         raise Refused(f"That is over {MOST_READINGS:,} readings. Narrow the period, or export it.")
-    band = np.full((3, len(found)), np.nan)
+    band = bands.ahead(view, query.sensor, found)
     columns = (times.texts(found.time), found.value.tolist(), found.raw.tolist(), *band.tolist())
     flags = map(flag_names, found.flags.tolist())
     readings = [
@@ -121,10 +122,10 @@ def outliers(view: View, query: OutliersQuery) -> Answer:
         if len(found) == query.limit or not isinstance(event, OutlierFlagged):
             break
         time, channel = times.instant(event.time), channel_of(event.sensor, event.manual)
-        if event.sensor in asked and start <= time <= end:
-            if view.raw(channel, time, time).has(Flag.OUTLIER).any():
-                entry = event.model_dump(mode="json") | {"position": record.position}
-                found.setdefault((time, channel), entry)
+        wanted = event.sensor in asked and start <= time <= end
+        if wanted and view.raw(channel, time, time).has(Flag.OUTLIER).any():
+            entry = event.model_dump(mode="json") | {"position": record.position}
+            found.setdefault((time, channel), entry)
     return {"outliers": [found[key] for key in sorted(found)]}
 
 

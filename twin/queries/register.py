@@ -76,10 +76,13 @@ def notes(view: View, query: NotesQuery) -> Answer:
     sensor = view.state.sensor(query.sensor) if query.sensor else None
     for record in view.twin.log.read(until=view.position, kinds=[NoteWritten]):
         note = record.event
-        if isinstance(note, NoteWritten) and start <= times.instant(note.time) <= min(end, view.at):
-            if sensor is None or concerns(note, sensor.id, sensor.section):
-                said = note.model_dump(mode="json", exclude={"blobs"}) | {"photos": note.blobs}
-                found.append((note.time, record.position, said | origin(record)))
+        if (
+            isinstance(note, NoteWritten)
+            and start <= times.instant(note.time) <= min(end, view.at)
+            and (sensor is None or concerns(note, sensor.id, sensor.section))
+        ):
+            said = note.model_dump(mode="json", exclude={"blobs"}) | {"photos": note.blobs}
+            found.append((note.time, record.position, said | origin(record)))
     return {"notes": [entry for *_, entry in sorted(found)]}
 
 

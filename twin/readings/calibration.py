@@ -17,7 +17,7 @@ from damtwin.events.catalog.calibrations import (
 from damtwin.events.catalog.sensors import Sensor
 from damtwin.twin import times
 from damtwin.twin.readings.series import INHERITED, Array, Flag, Series
-from damtwin.twin.state import Change
+from damtwin.twin.state.dam import Change
 from damtwin.twin.units import convert
 
 KPA_PER_METRE = 9.80665
@@ -104,7 +104,7 @@ def _formula(calibration: Calibration, part: Series, beside: Beside | None) -> A
         case Linear():
             return calibration.gain * (part.value - calibration.zero)
         case Polynomial():
-            return np.polyval(calibration.coefficients[::-1], part.value)
+            return np.asarray(np.polyval(calibration.coefficients[::-1], part.value), float)
         case Thermistor(a=a, b=b, c=c):
             log = np.log(np.where(part.value > 0, part.value, np.nan))
             return 1 / (a + log * (b + c * log * log)) - 273.15

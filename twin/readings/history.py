@@ -92,7 +92,7 @@ class History:
                 channel.recent = None
 
     def rows(self, name: str, start: int, end: int, known: int) -> Rows:
-        """Return a channel's rows from `start` to `end`; all those `known`, and maybe later ones."""
+        """Return a channel's rows from `start` to `end`: all those `known`, and maybe more."""
         channel = self.channels.get(name)
         if channel is None:
             return NO_ROWS

@@ -62,7 +62,7 @@ class Series:
 
     def has(self, flag: Flag) -> NDArray[np.bool_]:
         """Return which readings have any of the flags."""
-        return (self.flags & int(flag)) != 0
+        return (self.flags & int(flag)).astype(bool)
 
     def measured(self) -> "Series":
         """Return the readings that have a value, one for each instant."""

@@ -12,7 +12,7 @@ from damtwin.events.catalog.sensors import Sensor
 from damtwin.twin import times
 from damtwin.twin.batch import RecordReadings
 from damtwin.twin.readings.history import channel_of, sensor_of
-from damtwin.twin.state import State
+from damtwin.twin.state.dam import State
 from damtwin.twin.view import View
 
 Integers = NDArray[np.int64]
@@ -108,8 +108,8 @@ def _table(view: View, commands: Sequence[RecordReadings]) -> Arrivals:
 
 
 def _held(state: State, arrivals: Arrivals, index: int) -> HeldRow:
-    number, time, raw = (c.item(index) for c in (arrivals.channel, arrivals.time, arrivals.raw))
-    name = sensor_of(arrivals.channels[number])
+    time, raw = arrivals.time.item(index), arrivals.raw.item(index)
+    name = sensor_of(arrivals.channels[arrivals.channel[index]])
     if name not in state.sensors:
         reason = "the sensor is retired" if name in state.retired else "the sensor is unknown"
     elif state.sensors[name].formula:

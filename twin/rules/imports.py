@@ -13,9 +13,9 @@ from damtwin.events.catalog.readings import (
 )
 from damtwin.events.codec import Record
 from damtwin.twin import times
+from damtwin.twin.errors import not_found
 from damtwin.twin.requests import Decision, Request
 from damtwin.twin.rules.results import with_outdated
-from damtwin.twin.state import not_found
 from damtwin.twin.view import View
 
 

@@ -23,7 +23,7 @@ from damtwin.twin.readings.calibration import end_of, in_force
 from damtwin.twin.requests import Decision, SensorRequest
 from damtwin.twin.rules.results import with_outdated
 from damtwin.twin.rules.site import check_calibration
-from damtwin.twin.state import evolve
+from damtwin.twin.state.dam import evolve
 from damtwin.twin.times import Time
 from damtwin.twin.view import View
 

@@ -2,9 +2,8 @@
 
 from damtwin.events.catalog.base import Name
 from damtwin.events.catalog.site import Role, UserAdded, UserRemoved
-from damtwin.twin.errors import Refused
+from damtwin.twin.errors import Refused, not_found
 from damtwin.twin.requests import Decision, Request
-from damtwin.twin.state import not_found
 from damtwin.twin.view import View
 
 LOCAL = "local:"

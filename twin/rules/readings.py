@@ -33,10 +33,10 @@ def decide_readings(
     for number, part in arrivals.late():
         outcome[part] = _compare(view, arrivals.channels[number], arrivals[part])
     events: list[list[Event]] = [[] for _ in commands]
-    for command, event in _reading_events(arrivals.where(outcome != _DUPLICATE), commands):
-        events[command].append(event)
-    for command, outlier in flag_outliers(view, arrivals.where(outcome == _STORED)):
-        events[command].append(outlier)
+    for number, event in _reading_events(arrivals.where(outcome != _DUPLICATE), commands):
+        events[number].append(event)
+    for number, outlier in flag_outliers(view, arrivals.where(outcome == _STORED)):
+        events[number].append(outlier)
     counts = np.bincount(3 * arrivals.command + outcome, minlength=3 * len(commands))
     decisions, just_held = [], set[str]()
     for number, (command, new) in enumerate(zip(commands, events, strict=True)):

@@ -1,17 +1,15 @@
 """Mending held rows, or giving them up."""
 
-
 from damtwin.events.catalog.base import Event, Reason
 from damtwin.events.catalog.readings import (
     RowsHeld,
     RowsReleased,
 )
 from damtwin.twin.batch import RecordReadings
-from damtwin.twin.errors import Refused
+from damtwin.twin.errors import Refused, not_found
 from damtwin.twin.requests import Decision, Request
 from damtwin.twin.rules.held import Held, still_held
 from damtwin.twin.rules.readings import COUNTS, decide_readings
-from damtwin.twin.state import not_found
 from damtwin.twin.typed import batch_of
 from damtwin.twin.view import View
 

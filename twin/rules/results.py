@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from damtwin.events.catalog.base import Event
-from damtwin.events.catalog.models import Inputs
+from damtwin.events.catalog.results import Inputs
 from damtwin.twin import lineage
 from damtwin.twin.requests import Answer, Decision
-from damtwin.twin.state import FOLDED
+from damtwin.twin.state.dam import FOLDED
 from damtwin.twin.view import View
 
 

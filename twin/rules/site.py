@@ -15,7 +15,7 @@ from damtwin.twin.description import Description, reads
 from damtwin.twin.errors import Refused
 from damtwin.twin.readings.calibration import to_sensor_unit
 from damtwin.twin.requests import Decision, Remark, Request
-from damtwin.twin.state import State
+from damtwin.twin.state.dam import State
 from damtwin.twin.units import convert, spelling
 from damtwin.twin.view import View
 
@@ -48,7 +48,7 @@ def decide_apply(request: Apply, volumes: Volumes, view: View, now: int) -> Deci
             StructureDescribed(
                 structure=structure,
                 volumes=volumes,
-                moduli_gpa=_moduli(state, structure),
+                keeps_model=_basis(structure) == _basis(state.structure),
                 blobs=(digest,) if digest else (),
                 reason=reason,
             )
@@ -71,17 +71,10 @@ def check_calibration(sensor: Sensor, calibration: Calibration) -> None:
         raise Refused(f"The calibration of {sensor.id} does not give its unit. {error}") from None
 
 
-def _moduli(state: State, structure: Structure | None) -> dict[str, float]:
-    """Return the moduli to go on with. Identified ones last while their basis is unchanged."""
+def _basis(structure: Structure | None) -> object:
+    """Return what identified moduli rest on. They last for as long as this is unchanged."""
     if structure is None:
-        return {}
-    typed = {name: zone.modulus_gpa for name, zone in structure.materials.items()}
-    before = state.structure
-    same = before and _elastic(before) == _elastic(structure)
-    return state.model.moduli_gpa if same else typed
-
-
-def _elastic(structure: Structure) -> object:
+        return None
     zones = structure.materials.items()
     return structure.geometry, {name: (zone.modulus_gpa, zone.poisson) for name, zone in zones}
 

@@ -1,12 +1,11 @@
-"""What is known about a dam apart from its readings, as a fold over its events."""
+"""The state of the whole dam, and how each event changes it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
-from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from damtwin.events.catalog.base import DAM, Value
+from damtwin.events.catalog.base import DAM, Event, Value
 from damtwin.events.catalog.calibrations import (
     Calibration,
     CalibrationCorrected,
@@ -16,7 +15,6 @@ from damtwin.events.catalog.calibrations import (
     InstrumentReplaced,
     InstrumentRezeroed,
 )
-from damtwin.events.catalog.models import Inputs, ModelUpdated, PredictorFitted
 from damtwin.events.catalog.readings import (
     ConflictSettled,
     ImportUndone,
@@ -34,15 +32,26 @@ from damtwin.events.catalog.site import (
 from damtwin.events.catalog.structure import Structure
 from damtwin.events.codec import Record
 from damtwin.twin import lineage, times
-from damtwin.twin.errors import NotFound
+from damtwin.twin.errors import not_found
+from damtwin.twin.state import fits, jobs, material
+from damtwin.twin.state.fits import Fit
+from damtwin.twin.state.jobs import Job
+from damtwin.twin.state.material import Model
 
 _Item = TypeVar("_Item")
 
-FOLDED = (
+_PARTS: tuple[tuple[str, tuple[type[Event], ...], Callable[[Any, Record], Any]], ...] = (
+    ("model", material.KINDS, material.evolve),
+    ("fits", fits.KINDS, fits.evolve),
+    ("jobs", jobs.KINDS, jobs.evolve),
+)
+"""The fields of the state that have kinds and an `evolve` of their own."""
+
+FOLDED: tuple[type[Event], ...] = (
     *(SiteDescribed, StructureDescribed, SensorDescribed, SensorRetired, UserAdded, UserRemoved),
     *(InstrumentRezeroed, InstrumentReplaced, InstrumentRecalibrated, CalibrationCorrected),
     *(ReadingCorrected, ConflictSettled, ReadingsVerified, ImportUndone, NoteWritten),
-    *(ModelUpdated, PredictorFitted),
+    *(kind for _, kinds, _ in _PARTS for kind in kinds),
 )
 """The kinds that `evolve` takes notice of. A past state is read from these alone."""
 
@@ -57,27 +66,6 @@ class Change(Value):
     instrument: Instrument | None = None
     calibration: Calibration | None = None
     shift: float = 0
-
-
-class Result(Value):
-    """Something computed from readings. It is `outdated` once any of them is superseded."""
-
-    position: int = 0
-    inputs: Inputs | None = None
-    outdated: bool = False
-
-
-class Model(Result):
-    """The material model in force."""
-
-    version: int = 0
-    moduli_gpa: dict[str, float] = {}
-
-
-class Fit(Result):
-    """A sensor's predictor in service."""
-
-    event: PredictorFitted
 
 
 class State(Value):
@@ -97,6 +85,7 @@ class State(Value):
     interventions: tuple[NoteWritten, ...] = ()
     fits: dict[str, Fit] = {}
     users: dict[str, UserAdded] = {}
+    jobs: dict[int, Job] = {}
 
     @property
     def sections(self) -> list[str]:
@@ -122,31 +111,21 @@ class State(Value):
         return self.model_copy(update=changes)
 
 
-def not_found(what: str, name: str, known: Collection[str]) -> NotFound:
-    """Return the refusal for an unknown name, with the names that were probably meant."""
-    folded = {other.casefold(): other for other in known}
-    close = [folded[match] for match in get_close_matches(name[:200].casefold(), folded)]
-    listed = ", ".join(list(known)[:12]) + (", ..." if len(known) > 12 else "")
-    hint = f"Did you mean {' or '.join(close)}?" if close else f"There are: {listed or 'none'}."
-    return NotFound(f"There is no {what} {name[:200]!r}. {hint}")
-
-
 def evolve(state: State, record: Record) -> State:
     """Return `state` as it stands after the event."""
     event, position = record.event, record.position
     if not isinstance(event, FOLDED):
         return state
+    for name, kinds, step in _PARTS:
+        if isinstance(event, kinds):
+            return state.but(**{name: step(getattr(state, name), record)})
     state = _outdate(state, record)
     match event:
         case SiteDescribed():
             return state.but(name=event.name, timezone=event.timezone, simulated=event.simulated)
         case StructureDescribed():
-            return _with_structure(state, position, event)
-        case ModelUpdated():
-            return _with_model(state, position, event.moduli_gpa, Result(inputs=event.inputs))
-        case PredictorFitted():
-            fit = Fit(position=position, inputs=event.inputs, event=event)
-            return state.but(fits=state.fits | {event.sensor: fit})
+            model = material.evolve(state.model, record)
+            return state.but(structure=event.structure, volumes=event.volumes, model=model)
         case SensorDescribed(sensor=sensor):
             retired = _without(state.retired, sensor.id)
             return state.but(sensors=state.sensors | {sensor.id: sensor}, retired=retired)
@@ -180,7 +159,9 @@ def fold(records: Iterable[Record], at: int = times.END) -> State:
 def _in_hindsight(state: State, record: Record) -> Record | None:
     """Return what a later event says about the past. Limits and models say nothing about it."""
     match event := record.event:
-        case ModelUpdated() | PredictorFitted() | SensorRetired() | UserAdded() | UserRemoved():
+        case _ if any(isinstance(event, kinds) for _, kinds, _ in _PARTS):
+            return None
+        case SensorRetired() | UserAdded() | UserRemoved():
             return None
         case StructureDescribed() if state.structure:
             return None
@@ -193,34 +174,11 @@ def _in_hindsight(state: State, record: Record) -> Record | None:
 
 
 def _outdate(state: State, record: Record) -> State:
-    stale = (state.model.inputs or state.fits) and lineage.superseded(state, record.event)
-    if not stale:
+    superseded = (state.model.inputs or state.fits) and lineage.superseded(state, record.event)
+    if not superseded:
         return state
-    outdated = {"outdated": True}
-    fits = {
-        name: fit.model_copy(update=outdated) if stale.touches(fit.inputs) else fit
-        for name, fit in state.fits.items()
-    }
-    model = state.model.model_copy(update=outdated if stale.touches(state.model.inputs) else {})
-    return state.but(fits=fits, model=model)
-
-
-def _with_structure(state: State, position: int, event: StructureDescribed) -> State:
-    materials = event.structure.materials if event.structure else {}
-    as_typed = event.moduli_gpa == {name: zone.modulus_gpa for name, zone in materials.items()}
-    state = state.but(structure=event.structure, volumes=event.volumes)
-    return _with_model(state, position, event.moduli_gpa, Result() if as_typed else state.model)
-
-
-def _with_model(state: State, position: int, moduli_gpa: dict[str, float], basis: Result) -> State:
-    model = Model(
-        position=position,
-        inputs=basis.inputs,
-        outdated=basis.outdated,
-        version=state.model.version + 1,
-        moduli_gpa=moduli_gpa,
-    )
-    return state.but(model=model)
+    marked = {name: fit.after(superseded) for name, fit in state.fits.items()}
+    return state.but(fits=marked, model=state.model.after(superseded))
 
 
 def _with_change(state: State, position: int, event: InstrumentEvent) -> State:

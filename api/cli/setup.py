@@ -1,0 +1,97 @@
+"""Commands that work on a site's own files: `init`, `apply`, `import` and `serve`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from damtwin.api.cli.options import EXISTING_FILE, JSON, SITE, fields_of, parameters
+from damtwin.api.cli.running import run
+from damtwin.api.cli.show import show, warn
+from damtwin.api.operations.readings import IMPORT, ImportFile
+from damtwin.api.operations.site import APPLY
+from damtwin.api.site import Site
+from damtwin.events.catalog.layout import Layout
+from damtwin.events.catalog.sensors import Sensor
+from damtwin.twin.errors import Refused
+from damtwin.twin.rules.readings import COUNTS
+from damtwin.twin.rules.site import Apply
+
+PORT = click.Option(["--port"], type=click.IntRange(0, 65535), default=8750, show_default=True)
+
+
+@click.command(params=[*parameters(Layout), SITE, JSON])
+@click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--from", "source", type=EXISTING_FILE, help="Draft a sensor for each of its columns."
+)
+def init(folder: Path | None, source: Path | None, site: Site, as_json: bool, **typed: Any) -> None:
+    """Draft dam.toml in a folder. --timezone becomes the site's; left out, it is UTC."""
+    from damtwin.api import configuration
+
+    site, layout = Site(folder) if folder else site, Layout(**fields_of(Layout, typed))
+    if site.description.exists():
+        raise Refused(f"{site.description} exists already. Edit it, or choose another folder.")
+    timezone, sensors = (
+        layout.timezone or "UTC",
+        [Sensor(id="Level", kind="reservoir_level", unit="m")],
+    )
+    if source:
+        from damtwin.api.ingest.files.reader import draft_sensors
+
+        sensors = draft_sensors(source, layout, timezone)
+    site.folder.mkdir(parents=True, exist_ok=True)
+    text = configuration.draft(site.folder.resolve().name or "Dam", timezone, sensors)
+    site.description.write_text(text, encoding="utf-8")
+    drafted = [sensor.model_dump(include={"id", "kind", "unit", "column"}) for sensor in sensors]
+    show("init", {"file": str(site.description), "timezone": timezone, "sensors": drafted}, as_json)
+    warn("Check the time zone and each sensor's kind and unit, then run `damtwin apply`.")
+
+
+@click.command(params=[*parameters(Apply, without=("description", "mesh")), SITE, JSON])
+def apply(site: Site, as_json: bool, **typed: Any) -> None:
+    """Record dam.toml, or what changed in it, as events."""
+    from damtwin.api import configuration
+
+    description = configuration.read(site.description).description()
+    mesh = configuration.mesh_of(site.description, description)
+    answer = run(site, APPLY, Apply(description=description, mesh=mesh, **fields_of(Apply, typed)))
+    site.mark_applied()
+    show("apply", answer, as_json)
+
+
+@click.command("import", params=[*parameters(ImportFile, without=("name",)), SITE, JSON])
+@click.argument("files", nargs=-1, required=True, type=EXISTING_FILE)
+def import_files(files: tuple[Path, ...], site: Site, as_json: bool, **typed: Any) -> None:
+    """Import readings from tables: wide (a column per sensor) or long (time, sensor, value)."""
+    answers = []
+    for file in files:
+        name = click.format_filename(file.name)[-200:]
+        try:
+            answers.append(
+                run(site, IMPORT, ImportFile(name=name, **fields_of(ImportFile, typed)), file)
+            )
+        except Refused as error:
+            taken = ", ".join(answer["file"] for answer in answers if answer.get("id"))
+            raise Refused(f"{error} Imported before it: {taken}." if taken else error) from None
+    totals = {count: sum(answer[count] for answer in answers) for count in COUNTS}
+    show("import", answers[0] if len(answers) == 1 else totals | {"files": answers}, as_json)
+    for count, listing in (("conflicts", "damtwin conflicts"), ("held", "damtwin held")):
+        if totals[count] and not typed["dry_run"]:
+            warn(f"{count.capitalize()}: {totals[count]}. `{listing}` lists them.")
+
+
+@click.command(params=[PORT, SITE])
+def serve(port: int, site: Site) -> None:
+    """Serve the site on 127.0.0.1, until interrupted."""
+    from damtwin.api.cli.lifetime import forever, until_stopped
+    from damtwin.api.server import serving
+
+    async def run_server() -> None:
+        async with serving(site, port) as server:
+            click.echo(f"Serving on {server.address}")
+            if not server.service.twin.state.users:
+                warn("Nobody has a token yet. Make one: damtwin users add NAME --role viewer")
+            await forever()
+
+    until_stopped(run_server())

@@ -1,0 +1,124 @@
+"""Reading and drafting `dam.toml`."""
+
+import base64
+import re
+import tomllib
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import ValidationError
+
+from damtwin.api.ingest.settings import Sources
+from damtwin.api.operations.base import MEGABYTE
+from damtwin.events.catalog.sensors import Sensor
+from damtwin.events.catalog.structure import MeshGeometry
+from damtwin.twin.description import Description
+from damtwin.twin.errors import Refused
+from damtwin.twin.requests import explain
+
+_LARGEST = 16 * MEGABYTE
+_LARGEST_MESH = 256 * MEGABYTE
+_KEYWORDS = ("kind", "plane", "reads")
+"""Keys whose value is one of a few words, in any letter case."""
+
+_TEMPLATE = """\
+# After editing this file, run `damtwin apply`.
+{head}
+# A geometry and its materials give the twin its mechanics:
+#
+# [geometry]
+# kind = "section"
+# outline = [[0, 0], [70, 0], [19.25, 66.5], [14.8, 103], [0, 103]]  # (downstream, elevation), m
+#
+# [materials.concrete]
+# modulus_gpa = 30
+# modulus_bounds_gpa = [15, 45]  # makes it a subject of `damtwin invert`
+
+# A sensor needs an id, a kind and a unit. To compare a pendulum with the model, add
+# position = [x, y, z] and direction = [1, 0, 0].
+"""
+
+
+class Configuration(Description):
+    """All of `dam.toml`: the description, and what only a server needs and the log never sees."""
+
+    sources: Sources = Sources()
+
+    def description(self) -> Description:
+        """Return the part that `apply` records."""
+        return Description(**{name: getattr(self, name) for name in Description.model_fields})
+
+
+def read(path: Path) -> Configuration:
+    """Return the validated configuration, or raise Refused with the key and the remedy."""
+    if not path.is_file():
+        raise Refused(f"There is no {path}. Draft one with `damtwin init`.")
+    if path.stat().st_size > _LARGEST:
+        raise Refused(f"{path} is over {_LARGEST // MEGABYTE} MB.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        tables = _tidy(tomllib.loads(text))
+        return Configuration.model_validate(tables)
+    except UnicodeDecodeError:
+        raise Refused(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise Refused(f"{path} is not valid TOML: {error}.{_hint(text, str(error))}") from None
+    except RecursionError:
+        raise Refused(f"{path} is nested too deeply.") from None
+    except ValidationError as error:
+        raise Refused(f"{path}: {explain(error, partial(_key, tables))}") from None
+
+
+def mesh_of(path: Path, description: Description) -> bytes | None:
+    """Return, in Base64, the mesh file that the description at `path` names."""
+    if not isinstance(description.geometry, MeshGeometry):
+        return None
+    mesh = path.parent / description.geometry.file
+    if not mesh.is_file() or mesh.stat().st_size > _LARGEST_MESH:
+        limit = _LARGEST_MESH // MEGABYTE
+        raise Refused(f"{path}: geometry.file: {mesh} is not a file of up to {limit} MB.")
+    return base64.b64encode(mesh.read_bytes())
+
+
+def draft(name: str, timezone: str, sensors: Sequence[Sensor]) -> str:
+    """Return the text of a first `dam.toml`."""
+    tables = (sensor.model_dump(mode="json", exclude_defaults=True) for sensor in sensors)
+    head = tomli_w.dumps({"name": name, "timezone": timezone})
+    return _TEMPLATE.format(head=head) + "".join(
+        f"\n[[sensors]]\n{tomli_w.dumps(table)}" for table in tables
+    )
+
+
+def _tidy(value: Any, under: str = "") -> Any:
+    """Return the tables with keys and keywords in lower case. A zone keeps its name."""
+    if isinstance(value, list):
+        return [_tidy(item, under) for item in value]
+    if not isinstance(value, dict):
+        is_word = under in _KEYWORDS and isinstance(value, str)
+        return re.sub("[ -]", "_", value.strip().lower()) if is_word else value
+    keys = list(value) if under == "materials" else [key.lower().replace("-", "_") for key in value]
+    if len(set(keys)) < len(keys):
+        raise Refused(f"dam.toml gives one of the keys {', '.join(value)} twice. Keep one.")
+    return {key: _tidy(item, key) for key, item in zip(keys, value.values(), strict=True)}
+
+
+def _key(tables: Any, location: tuple[int | str, ...]) -> str:
+    """Return a fault's key as it is typed, with a sensor named by its id."""
+    key, value = "", tables
+    for step in location:
+        if isinstance(step, int):
+            value = value[step] if isinstance(value, list) and step < len(value) else None
+            key += f"[{value.get('id', step + 1) if isinstance(value, dict) else step + 1}]"
+        elif isinstance(value, dict) and (step in value or step != value.get("kind")):
+            key, value = f"{key}.{step}", value.get(step)
+    return key.lstrip(".")
+
+
+def _hint(text: str, fault: str) -> str:
+    number = re.search(r"at line (\d+)", fault)
+    line = text.split("\n")[int(number[1]) - 1].strip()[:100] if number else ""
+    remedy = "Put text in straight quotes, with / in paths, and write numbers with a point."
+    return f" The line reads: {line!r}. {remedy}" if line else ""

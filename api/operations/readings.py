@@ -1,0 +1,134 @@
+"""Bringing readings in: as JSON, typed by hand, or in a file."""
+
+import hashlib
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, StrictFloat, StrictStr, model_validator, with_config
+from typing_extensions import TypedDict
+
+from damtwin.api.operations.base import MEGABYTE, Call, Operation, Transfer
+from damtwin.api.roles import Permission
+from damtwin.events.catalog.base import Name
+from damtwin.events.catalog.layout import Layout
+from damtwin.twin import importing, times
+from damtwin.twin.batch import RecordReadings
+from damtwin.twin.errors import Refused, not_found
+from damtwin.twin.requests import Answer, Request, SensorRequest
+from damtwin.twin.state.dam import State
+from damtwin.twin.times import Time
+from damtwin.twin.typed import batch_of
+
+MOST_READINGS = 100_000
+LARGEST_UPLOAD = 1024 * MEGABYTE
+
+
+@with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
+class Reading(TypedDict):
+    """A raw value and its ISO 8601 time. Null is no reading or, by hand, "could not read"."""
+
+    sensor: str
+    time: str
+    value: StrictFloat | StrictStr | None
+
+
+class SendReadings(Request):
+    """Store readings, each sensor's oldest first. The answer comes once they are durable."""
+
+    readings: Annotated[list[Reading], Field(max_length=MOST_READINGS, fail_fast=True)]
+    manual: bool = False
+    """They were read by hand."""
+
+
+class TypeReading(SensorRequest):
+    """Store one reading that was taken by hand."""
+
+    value: float | None = None
+    """What the instrument showed."""
+    unreadable: bool = False
+    """It could not be read."""
+    time: Time | None = None
+    """When it was read. Left out, it is now."""
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        if self.unreadable == (self.value is not None):
+            raise ValueError("give either a value or unreadable")
+        return self
+
+
+class ImportFile(Layout, Request):
+    """Import readings from tables: wide (a column per sensor) or long (time, sensor, value)."""
+
+    name: Name
+    """The file's name, for the log."""
+    manual: bool = False
+    """The readings were taken by hand."""
+    dry_run: bool = False
+    """Show what would be stored, and store nothing."""
+
+
+def to_command(state: State, request: SendReadings, actor: str, route: str) -> RecordReadings:
+    """Return the command for JSON readings.
+
+    Bad rows among good ones are held. If there are only bad ones, the sender is told instead.
+    """
+    typed = [
+        (reading["sensor"], reading["time"], reading["value"])
+        for reading in request.readings
+        if request.manual or reading["value"] is not None
+    ]
+    batch = batch_of(typed, state.timezone)
+    if batch.sensors and state.sensors.keys().isdisjoint(batch.sensors):
+        raise Refused(str(not_found("sensor", batch.sensors[0], state.sensors)))
+    if batch.held and not batch.sensors:
+        raise Refused(f"No reading can be taken: {batch.held[0].reason.rstrip('.')}.")
+    return RecordReadings(batch, actor, route, request.manual)
+
+
+def _send(call: Call, request: SendReadings) -> Answer:
+    command = to_command(call.host.twin.state, request, call.actor, "typed")
+    return call.host.pen.record([command])[0]
+
+
+def _type(call: Call, request: TypeReading) -> Answer:
+    time = request.time or times.moment(times.now()).replace(microsecond=0)
+    reading = Reading(sensor=request.sensor, time=time.isoformat(), value=request.value)
+    return _send(call, SendReadings(readings=[reading], manual=True))
+
+
+def _import(call: Call, request: ImportFile) -> Answer:
+    from damtwin.api.ingest.files.reader import read_file
+
+    view = call.host.twin.view()
+    measured = {name: sensor for name, sensor in view.state.sensors.items() if not sensor.formula}
+    with call.file.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    table = read_file(call.file, measured, request, view.state.timezone, request.name)
+    source = importing.Source(request.name, digest, call.actor, request.manual)
+    if request.dry_run:
+        answer = importing.preview(view, source, table.batches, times.now())
+    else:
+        answer = importing.run_import(
+            view, call.host.pen, source, table.batches, lambda n: call.progress(n, table.values)
+        )
+    about = {"unused_columns": table.unused_columns, "notes": table.notes}
+    return {"file": request.name} | answer | about
+
+
+SEND = Operation(
+    "readings", SendReadings, Permission.SEND, _send, writes=True, largest=16 * MEGABYTE
+)
+IMPORT = Operation(
+    "import",
+    ImportFile,
+    Permission.SEND,
+    _import,
+    writes=True,
+    transfer=Transfer.UPLOAD,
+    largest=LARGEST_UPLOAD,
+)
+OPERATIONS = (
+    SEND,
+    IMPORT,
+    Operation("record", TypeReading, Permission.OPERATE, _type, ("sensor",), writes=True),
+)

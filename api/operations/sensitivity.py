@@ -1,0 +1,5 @@
+"""Which parts of the dam matter."""
+
+from damtwin.api.operations.base import Operation
+
+OPERATIONS: tuple[Operation, ...] = ()

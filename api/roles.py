@@ -1,0 +1,51 @@
+"""What each role may do."""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+
+from damtwin.events.catalog.site import Role
+from damtwin.twin.errors import Refused
+
+
+class Permission(Flag):
+    """A kind of work. Each operation needs one."""
+
+    READ = auto()
+    SEND = auto()
+    OPERATE = auto()
+    ENGINEER = auto()
+    AUDIT = auto()
+    ADMINISTER = auto()
+
+
+_OPERATOR = Permission.READ | Permission.SEND | Permission.OPERATE
+ROLES: dict[Role, Permission] = {
+    "viewer": Permission.READ,
+    "logger": Permission.SEND,
+    "operator": _OPERATOR,
+    "engineer": _OPERATOR | Permission.ENGINEER,
+    "auditor": Permission.READ | Permission.AUDIT,
+    "admin": ~Permission(0),
+}
+
+
+class Unauthenticated(Refused):
+    """There is no token, or it opens nothing."""
+
+
+class Forbidden(Refused):
+    """The user may not do this."""
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    """Whoever is at the other end."""
+
+    name: str
+    role: Role
+
+    def require(self, permission: Permission) -> None:
+        """Raise Forbidden unless the user's role has the permission."""
+        if permission not in ROLES[self.role]:
+            able = ", ".join(role for role, granted in ROLES.items() if permission in granted)
+            raise Forbidden(f"The role {self.role} may not do this. It takes one of: {able}.")

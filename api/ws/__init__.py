@@ -1,0 +1,1 @@
+"""The websocket: requests, the live stream and replay."""

@@ -1,0 +1,1 @@
+"""Stored predictors at work: expected values for queries and for the rules."""

@@ -1,0 +1,59 @@
+"""Spreading independent tasks over processes. Results never depend on how many there are."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+_Shared = TypeVar("_Shared")
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+
+_shared: Any = None
+
+
+def spread(
+    work: Callable[[_Shared, _Task], _Result], shared: _Shared, tasks: Sequence[_Task]
+) -> Iterator[_Result]:
+    """Yield `work(shared, task)` for each task, in order. Each process is sent `shared` once.
+
+    Starting the processes takes about a second, so this is for work that takes several.
+    """
+    count = min(len(tasks), os.cpu_count() or 1)
+    if count < 2:
+        yield from map(partial(work, shared), tasks)
+        return
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _receive, (shared,))
+    try:
+        yield from pool.map(partial(_run, work), tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def end_with_parent() -> None:
+    """Make this worker leave Ctrl-C to its parent, and end when that does, however it does."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _receive(shared: object) -> None:
+    from threadpoolctl import threadpool_limits
+
+    global _shared
+    _shared = shared
+    end_with_parent()
+    threadpool_limits(1)
+
+
+def _run(work: Callable[[Any, _Task], _Result], task: _Task) -> _Result:
+    return work(_shared, task)
