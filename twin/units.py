@@ -139,6 +139,6 @@ def _registry() -> "UnitRegistry[Any]":
     import pint
 
     try:
-        return pint.UnitRegistry(cache_folder=":auto:")
+        return pint.UnitRegistry()
     except Exception:  # An unwritable or damaged cache costs only time.
         return pint.UnitRegistry()

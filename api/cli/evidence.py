@@ -40,7 +40,7 @@ def verify(
         raise Refused("Give --checkpoints and --public-key together: anyone can sign a forgery.")
     signed = _signed(checkpoints, public_key) if checkpoints and public_key else []
     answer = _verify_archive(archive, signed) if archive else _verify_site(site, signed)
-    show("verify", answer, as_json)
+    show(answer, as_json)
     if not answer["ok"]:
         raise Refused(answer["problem"])
 
@@ -64,7 +64,7 @@ def checkpoint(output: Path, key: Path, new_key: bool, site: Site, as_json: bool
     signed = checkpoints.sign(head, private, times.moment(times.now()))
     with output.open("a", encoding="utf-8") as lines:
         lines.write(signed.model_dump_json() + "\n")
-    show("checkpoint", signed.model_dump(mode="json"), as_json)
+    show(signed.model_dump(mode="json"), as_json)
 
 
 @click.command(params=[SITE, JSON])
@@ -80,7 +80,7 @@ def restore(archive: Path, site: Site, as_json: bool) -> None:
             track = partial(audit.tracked, total=source.head.position, progress=progress)
             source.restore(Log(host.database), track)
             head, users = host.twin.head, host.twin.state.users
-    show("restore", {"events": head.position, "hash": head.hash.hex()}, as_json)
+    show({"events": head.position, "hash": head.hash.hex()}, as_json)
     if users:
         warn("An archive holds no tokens. Remove and add each user again to give them one.")
 

@@ -89,4 +89,4 @@ def _invoke(
             answer = {"file": click.format_filename(output)} | run(site, operation, request, file)
     else:
         answer = run(site, operation, request)
-    show(operation.name, answer, as_json)
+    show(answer, as_json, operation.for_people)

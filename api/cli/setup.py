@@ -44,7 +44,7 @@ def init(folder: Path | None, source: Path | None, site: Site, as_json: bool, **
     text = configuration.draft(site.folder.resolve().name or "Dam", timezone, sensors)
     site.description.write_text(text, encoding="utf-8")
     drafted = [sensor.model_dump(include={"id", "kind", "unit", "column"}) for sensor in sensors]
-    show("init", {"file": str(site.description), "timezone": timezone, "sensors": drafted}, as_json)
+    show({"file": str(site.description), "timezone": timezone, "sensors": drafted}, as_json)
     warn("Check the time zone and each sensor's kind and unit, then run `damtwin apply`.")
 
 
@@ -57,7 +57,7 @@ def apply(site: Site, as_json: bool, **typed: Any) -> None:
     mesh = configuration.mesh_of(site.description, description)
     answer = run(site, APPLY, Apply(description=description, mesh=mesh, **fields_of(Apply, typed)))
     site.mark_applied()
-    show("apply", answer, as_json)
+    show(answer, as_json)
 
 
 @click.command("import", params=[*parameters(ImportFile, without=("name",)), SITE, JSON])
@@ -75,7 +75,7 @@ def import_files(files: tuple[Path, ...], site: Site, as_json: bool, **typed: An
             taken = ", ".join(answer["file"] for answer in answers if answer.get("id"))
             raise Refused(f"{error} Imported before it: {taken}." if taken else error) from None
     totals = {count: sum(answer[count] for answer in answers) for count in COUNTS}
-    show("import", answers[0] if len(answers) == 1 else totals | {"files": answers}, as_json)
+    show(answers[0] if len(answers) == 1 else totals | {"files": answers}, as_json)
     for count, listing in (("conflicts", "damtwin conflicts"), ("held", "damtwin held")):
         if totals[count] and not typed["dry_run"]:
             warn(f"{count.capitalize()}: {totals[count]}. `{listing}` lists them.")

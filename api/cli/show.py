@@ -14,12 +14,12 @@ from damtwin.twin.requests import Answer
 _WIDEST_CELL = 100
 
 
-def show(name: str, answer: Answer, as_json: bool) -> None:
-    """Print the answer of the operation `name`."""
+def show(answer: Answer, as_json: bool, for_people: Callable[[Answer], Answer] = dict) -> None:
+    """Print an answer."""
     if as_json:
         click.echo(orjson.dumps(answer))
     else:
-        click.echo("\n".join(_lines(_FOR_PEOPLE.get(name, dict)(answer))))
+        click.echo("\n".join(_lines(for_people(answer))))
 
 
 def warn(message: str) -> None:
@@ -101,43 +101,3 @@ def _cut(text: str) -> str:
 def _printable(text: str) -> str:
     """Keep users' text from steering the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
-
-
-def _state(answer: Answer) -> Answer:
-    sections = answer["sections"].items()
-    return {key: value for key, value in answer.items() if key != "sections"} | {
-        part: [
-            {"section": section, part[:-1]: name, **item}
-            for section, shown in sections
-            for name, item in shown[part].items()
-        ]
-        for part in ("sensors", "materials")
-    }
-
-
-def _events(answer: Answer) -> Answer:
-    return answer | {"events": [row | {"hash": row["hash"][:12]} for row in answer["events"]]}
-
-
-def _sensors(answer: Answer) -> Answer:
-    if len(answer["sensors"]) == 1:
-        return dict(answer["sensors"][0])
-    keys = ("id", "kind", "unit", "section", "state", "last_measured", "instrument", "predictor")
-    return {"sensors": [{key: row[key] for key in keys} for row in answer["sensors"]]}
-
-
-def _diff(answer: Answer) -> Answer:
-    causes = {e["position"]: e for row in answer["differences"] for e in row["events"]}
-    rows = [
-        row | {"events": [e["position"] for e in row["events"]]} for row in answer["differences"]
-    ]
-    return _events(answer | {"differences": rows, "events": [causes[p] for p in sorted(causes)]})
-
-
-_FOR_PEOPLE: dict[str, Callable[[Answer], Answer]] = {
-    "state": _state,
-    "events": _events,
-    "sensors": _sensors,
-    "diff": _diff,
-}
-"""Rearranges the answers that do not read well as they are."""

@@ -82,6 +82,8 @@ class Operation:
     """The function of a study."""
     is_job: bool = False
     """It can be started as a job, with progress and cancellation."""
+    for_people: Callable[[Answer], Answer] = dict
+    """Rearranges an answer that does not read well as tables."""
     largest: int = MEGABYTE
     """The most bytes that a request may have."""
 
