@@ -138,7 +138,4 @@ def _expression(text: str) -> str | None:
 def _registry() -> "UnitRegistry[Any]":
     import pint
 
-    try:
-        return pint.UnitRegistry()
-    except Exception:  # An unwritable or damaged cache costs only time.
-        return pint.UnitRegistry()
+    return pint.UnitRegistry()
