@@ -25,6 +25,7 @@ from damtwin.solver.fe.integration import volumes
 from damtwin.solver.fe.locate import locate
 from damtwin.solver.fe.materials import Materials
 from damtwin.solver.fe.probes import Probe, Quantity, probe_points
+from damtwin.solver.fe.thermal import HeatProperties
 from damtwin.solver.mesh.arch import Arch, arch_mesh
 from damtwin.solver.mesh.elements import Array, Mask
 from damtwin.solver.mesh.foundation import Foundation
@@ -148,6 +149,19 @@ def permeabilities(structure: Structure) -> Array:
             for name, each in structure.materials.items()
         ]
     )
+
+
+def heat_properties(
+    structure: Structure, volumes: Mapping[str, Mapping[str, float]]
+) -> tuple[tuple[str, ...], HeatProperties]:
+    """Return the zones that conduct heat, all but the rock, and their mean by volume."""
+    zones = tuple(name for name in structure.materials if name not in rock_zones(structure))
+    if not zones:
+        raise Refused("The model is all rock, and only a dam's body has temperatures.")
+    described = [structure.materials[name] for name in zones]
+    rows = [(each.conductivity, each.density * each.heat_capacity) for each in described]
+    mean = np.average(rows, axis=0, weights=[volumes[DAM][name] for name in zones])
+    return zones, HeatProperties(*mean.tolist())
 
 
 def probes(sensors: Iterable[Sensor]) -> list[Probe]:

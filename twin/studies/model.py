@@ -1,0 +1,121 @@
+"""The twin's current finite-element model, kept warm between the studies that a process runs."""
+
+import io
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from damtwin.events.catalog.sensors import Sensor
+from damtwin.events.catalog.structure import MeshGeometry, Structure
+from damtwin.solver.fe.elasticity import Elasticity
+from damtwin.solver.fe.materials import Materials
+from damtwin.solver.fe.probes import Probe
+from damtwin.solver.mesh.elements import Array
+from damtwin.solver.mesh.model import Mesh
+from damtwin.solver.reduced import Reduced
+from damtwin.twin import physics
+from damtwin.twin.errors import Refused
+from damtwin.twin.view import View
+
+_Item = TypeVar("_Item")
+
+
+@dataclass
+class Recent(Generic[_Item]):
+    """The last few things that were built, by what they were built from."""
+
+    most: int = 2
+    _items: dict[Hashable, _Item] = field(default_factory=dict)
+
+    def get(self, key: Hashable, build: Callable[[], _Item]) -> _Item:
+        """Return the item of `key`. The one that has waited longest makes room for a new one."""
+        if key in self._items:
+            item = self._items.pop(key)
+        else:
+            if len(self._items) >= self.most:
+                del self._items[next(iter(self._items))]
+            with physics.refusing():
+                item = build()
+        self._items[key] = item
+        return item
+
+
+_MESHES: Recent[Mesh] = Recent()
+_BODIES: Recent[Elasticity] = Recent()
+_REDUCED: Recent[Reduced] = Recent()
+
+
+@dataclass(frozen=True, eq=False)
+class Current:
+    """The model in force in a view. Its parts are shared between studies: never change them."""
+
+    view: View
+    structure: Structure
+
+    @cached_property
+    def sensors(self) -> list[Sensor]:
+        """The sensors of dam.toml, in service or not."""
+        return list(self.view.state.sensors.values())
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        """The mesh. Its zones are in the order of `structure.materials`."""
+        geometry = self.structure.geometry
+        digest = geometry.digest if isinstance(geometry, MeshGeometry) else None
+        sections = frozenset(each.section for each in self.sensors) if digest else None
+
+        def build() -> Mesh:
+            content = self.view.blob(digest) if digest else None
+            return physics.build_mesh(self.structure, self.sensors, content)
+
+        return _MESHES.get((geometry, tuple(self.structure.materials), sections), build)
+
+    @property
+    def materials(self) -> Materials:
+        """The materials, with the present zone moduli and per-element multipliers."""
+        return self.body.materials
+
+    @cached_property
+    def body(self) -> Elasticity:
+        """The elastic body, whose factorisation is made when it is first needed."""
+        moduli = self.view.state.model.moduli_gpa
+        digest: str | None = getattr(self.view.state.model, "multiplier", None)
+
+        def build() -> Elasticity:
+            content = io.BytesIO(self.view.blob(digest)) if digest else None
+            multiplier = np.load(content)["multiplier"] if content else None
+            return Elasticity(
+                self.mesh, physics.build_materials(self.structure, moduli, multiplier)
+            )
+
+        described = tuple(self.structure.materials.values())
+        return _BODIES.get((self.mesh, described, tuple(moduli.items()), digest), build)
+
+    @cached_property
+    def probes(self) -> list[Probe]:
+        """A probe, named by its id, for each sensor that elasticity gives a value."""
+        return physics.probes(self.sensors)
+
+    @cached_property
+    def unit_factors(self) -> Array:
+        """For each probe, the factor from its SI value to its sensor's unit."""
+        return physics.unit_factors(self.sensors)
+
+    @cached_property
+    def reduced(self) -> Reduced:
+        """The reduced model of `body` at `probes`."""
+        key = (self.body, tuple(self.probes))
+        return _REDUCED.get(key, lambda: Reduced(self.body, self.probes))
+
+
+def current(view: View) -> Current:
+    """Return the model that is in force in `view`. Nothing is built until it is used."""
+    if view.state.structure is None:
+        raise Refused(
+            "This site has no finite-element model. "
+            "Add a [geometry] and [materials.concrete] to dam.toml, and run `damtwin apply`."
+        )
+    return Current(view, view.state.structure)
