@@ -17,6 +17,8 @@ class Model(Result):
 
     version: int = 0
     moduli_gpa: dict[str, float] = {}
+    multiplier: str | None = None
+    """The digest of an .npz blob whose array "multiplier" scales the modulus of each element."""
 
     def about(self) -> dict[str, Any]:
         """Return what the state shows of the model as a whole."""
