@@ -61,7 +61,7 @@ def survey(
     names, points = probe_points(mesh, probes(sensors))
     unit_factors(sensors)
     # A piezometer lies in the rock, so it has no computed value unless the rock is modelled.
-    kinds = ["temperature", *["piezometric_level", "pressure"] * (ROCK in structure.materials)]
+    kinds = ["temperature", *["piezometric_level", "pressure"] * bool(rock_zones(structure))]
     placed = {each.id: each.position for each in sensors if each.kind in kinds and each.position}
     if names or placed:
         locate(mesh, [*points, *placed.values()], [*names, *(f"Sensor {name}" for name in placed)])
@@ -109,7 +109,10 @@ def build_materials(
     moduli_gpa: Mapping[str, float] | None = None,
     multiplier: Array | None = None,
 ) -> Materials:
-    """Return the materials by zone, with `moduli_gpa` in place of the described moduli."""
+    """Return the materials by zone, with `moduli_gpa` in place of the described moduli.
+
+    The rock keeps its temperature, so it does not expand where it touches the concrete.
+    """
     described, changed = structure.materials, moduli_gpa or {}
     for name in changed.keys() - described.keys():
         raise Refused(f"There is no zone {name!r}. The zones are: {', '.join(described)}.")
@@ -117,13 +120,13 @@ def build_materials(
     massless = isinstance(geometry, Generated) and (
         geometry.foundation is None or geometry.foundation.massless
     )
-    weightless = rock_zones(structure) if massless else set()
+    rock = rock_zones(structure)
     rows = [
         (
             changed.get(name, each.modulus_gpa) * GPA,
             each.poisson,
-            0 if name in weightless else each.density,
-            each.expansion,
+            0 if massless and name in rock else each.density,
+            0 if name in rock else each.expansion,
         )
         for name, each in described.items()
     ]
@@ -132,8 +135,8 @@ def build_materials(
 
 
 def rock_zones(structure: Structure) -> set[str]:
-    """Return the zones of the foundation: `rock`, and those that were cut from it."""
-    found = {ROCK}
+    """Return the zones of the foundation: `rock`, those marked so, and those cut from them."""
+    found = {ROCK, *(name for name, each in structure.materials.items() if each.foundation)}
     for zone in structure.geometry.zones if isinstance(structure.geometry, Generated) else ():
         if zone.within in found:
             found.add(zone.name)

@@ -53,6 +53,12 @@ Outline = Annotated[
     tuple[tuple[float, float], ...], Field(min_length=3, max_length=500), AfterValidator(_dam_sized)
 ]
 Plane = Literal["stress", "strain"]
+Elevation = Annotated[float, _within(-1000, 10_000, "Give an elevation in metres.")]
+Share = Annotated[float, _within(0, 1, "Give a share, such as 0.5 for half.")]
+Permeability = Annotated[float, _within(1e-16, 1, "Give it in m/s.")]
+Friction = Annotated[float, _within(5, 80, "Give an angle in degrees, not its tangent.")]
+Cohesion = Annotated[float, _within(0, 10_000, "Give it in kPa.")]
+LoadCase = Literal["usual", "unusual", "extreme"]
 
 
 class Material(Value):
@@ -66,8 +72,10 @@ class Material(Value):
     expansion: Annotated[float, _within(0, 1e-3, "Give it per kelvin, such as 1e-5.")] = 1e-5
     conductivity: Annotated[float, _within(0.01, 500, "Give it in W/(m K), such as 2.")] = 2
     heat_capacity: Annotated[float, _within(100, 5000, "Give it in J/(kg K), such as 900.")] = 900
-    permeability: Annotated[float, _within(1e-16, 1, "Give it in m/s.")] | None = None
+    permeability: Permeability | None = None
     """In m/s. Left out, it is 1e-7 for rock and 1e-10 for anything else."""
+    foundation: bool = False
+    """Marks a zone of a user's mesh as rock, whatever it is called."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -202,8 +210,70 @@ Geometry = Annotated[
 ]
 
 
-class Structure(Value):
-    """A geometry, and the material of each of its zones."""
+class Drains(Value):
+    """A line of drains `distance` m from the heel, which discharge at the elevation `gallery`."""
+
+    distance: Length
+    effectiveness: Share
+    """The share of the head above their outlet that they take away."""
+    depth: Length | None = None
+    """Below the base. Left out, it is a quarter of the dam's height."""
+    gallery: Elevation | None = None
+
+
+class Curtain(Value):
+    """A grout curtain `distance` m from the heel, to `depth` m below it."""
+
+    distance: Annotated[float, _within(0, 5000, "Give a length in metres.")]
+    depth: Length
+    thickness: Length
+    permeability: Permeability
+
+
+class StandingLoads(Value):
+    """What acts on the model in every scenario, besides the reservoir and the dam's weight."""
+
+    uplift: bool = False
+    silt_level: Elevation | None = None
+    silt_weight_kn_m3: Annotated[float, _within(0, 30, "Give the submerged weight.")] = 9
+    silt_ratio: Share = 0.4
+
+
+class Criterion(Value):
+    """What a class of load case must meet. The resultant lies in the `middle` share of the base."""
+
+    source: Name
+    sliding_factor: Annotated[float, _within(1, 20, "Give a factor of safety.")]
+    middle: Annotated[float, _within(0.01, 1, "The middle third is 0.333.")]
+    compression_mpa: Annotated[float, _within(0.01, 500, "Give it in MPa.")] | None = None
+
+
+class Base(Value):
+    """The strength of the plane that a section stands on, and the section's `outline`."""
+
+    friction_degrees: Friction | None = None
+    cohesion_kpa: Cohesion | None = None
+    outline: Outline | None = None
+
+
+class Stability(Base):
+    """What holds for all gravity sections, unless `sections` says otherwise."""
+
+    sections: Annotated[dict[Name, Base], Field(max_length=1000)] = {}
+    criteria: dict[LoadCase, Criterion] = {}
+
+
+class Conditions(Value):
+    """What a scenario starts from. Changing it leaves the identified moduli in force."""
+
+    loads: StandingLoads = StandingLoads()
+    drains: Drains | None = None
+    curtain: Curtain | None = None
+    stability: Stability = Stability()
+
+
+class Structure(Conditions):
+    """A geometry, the material of each of its zones, and the conditions that it stands in."""
 
     geometry: Geometry
     materials: dict[Name, Material]
