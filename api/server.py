@@ -11,6 +11,7 @@ from damtwin.api.background import running
 from damtwin.api.http import pages, routes
 from damtwin.api.ingest import live
 from damtwin.api.jobs import Jobs
+from damtwin.api.notify.watch import alarming
 from damtwin.api.service import Service
 from damtwin.api.site import Site
 from damtwin.api.ws.session import Sockets
@@ -46,6 +47,7 @@ async def serving(site: Site, port: int, clock: Clock = times.now) -> AsyncItera
         await stack.enter_async_context(running(stream.run()))
         await stack.enter_async_context(running(Jobs(service).run()))
         await stack.enter_async_context(live.collecting(site, service))
+        await stack.enter_async_context(alarming(site, service))
         address = await stack.enter_async_context(_listening(service, sockets, port))
         site.announce(address, service.gate.local_token)
         stack.callback(site.withdraw)

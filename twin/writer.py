@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from damtwin.events.catalog.base import Event
 from damtwin.events.catalog.readings import ImportUndone, RowsHeld
 from damtwin.events.database import Database
@@ -26,6 +28,9 @@ class Writer:
         except BaseException:
             database.release()
             raise
+        # Once glibc has freed a block this large it keeps smaller ones, where it would otherwise
+        # return the rules' arrays to the system after each commit: a third of the writer's time.
+        np.empty(30 << 20, np.uint8)
         self.clock = clock
         self._held_ids: set[str] | None = None
         self._in_doubt = False

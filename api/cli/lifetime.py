@@ -1,11 +1,18 @@
 """Commands that run until they are interrupted, and then shut down cleanly."""
 
 import asyncio
+import gc
 import logging
 import signal
+import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
+
+if sys.platform == "win32":
+    from asyncio import run
+else:
+    from uvloop import run
 
 
 def until_stopped(work: Coroutine[Any, Any, None]) -> None:
@@ -19,7 +26,9 @@ def until_stopped(work: Coroutine[Any, Any, None]) -> None:
             await task
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    asyncio.run(stoppable())
+    gc.freeze()  # a full collection would otherwise walk every imported module, and pause senders
+    gc.set_threshold(50_000)
+    run(stoppable())
 
 
 async def forever() -> None:

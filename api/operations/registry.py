@@ -1,19 +1,25 @@
 """All operations, by name."""
 
 from damtwin.api.operations import (
+    alarms,
     audit,
     behaviour,
+    bim,
     history,
     inversion,
     jobs,
     mechanics,
     readings,
+    reports,
     sensitivity,
     site,
 )
 from damtwin.api.operations.base import Due, Operation
 
-_AREAS = (site, readings, history, behaviour, mechanics, inversion, sensitivity, audit)
+_AREAS = (
+    *(site, readings, history, alarms, audit, reports, bim),
+    *(behaviour, mechanics, inversion, sensitivity),
+)
 _ALL = [operation for area in _AREAS for operation in area.OPERATIONS]
 _ALL += jobs.operations({operation.name: operation for operation in _ALL if operation.is_job})
 

@@ -123,21 +123,22 @@ class History:
         bits, time, void, _ = event.columns
         rows = np.empty((time.size, 3), np.int64)
         rows[:, 0], rows[:, 1], rows[:, 2] = bits, time, void | stamp
-        packed, values = rows.tobytes(), bits.tobytes()
-        has_void, start = void.any(), 0
-        time_at = time.item
+        packed, size, start = rows.tobytes(), _ROW.size, 0
+        is_plain = len(event.sensors) == time.size and not void.any()  # a scan: one value each
+        when = time.tolist() if is_plain else time
         for sensor, count in event.sensors.items():
-            channel, end = self.channel(channel_of(sensor, event.manual)), start + count
-            channel.tail += packed[_ROW.size * start : _ROW.size * end]
-            if channel.recent is not None:
-                if time_at(start) > channel.last_time and (count == 1 or _rises(time[start:end])):
-                    new = values[8 * start : 8 * end]
-                    if has_void:
-                        new = bits[start:end][void[start:end] == 0].tobytes()
-                    channel.recent = (channel.recent + new)[-len(channel.recent) :]
-                else:
-                    channel.recent = None
-            channel.last_time, start = max(channel.last_time, time_at(end - 1)), end
+            name, end = channel_of(sensor, True) if event.manual else sensor, start + count
+            channel = self.channels.get(name) or self.channel(name)
+            channel.tail += (row := packed[size * start : size * end])
+            if when[start] <= channel.last_time:
+                channel.recent = None
+            elif is_plain and channel.recent:
+                channel.recent = channel.recent[8:] + row[:8]
+            elif channel.recent:
+                channel.recent = _extended(channel.recent, event.columns[:, start:end])
+            if when[end - 1] > channel.last_time:
+                channel.last_time = int(when[end - 1])
+            start = end
         self.tail_rows += time.size
 
     def _merged(self, chunks: NDArray[np.int64], tail: bytearray) -> Rows:
@@ -178,5 +179,9 @@ def _tail_rows(tail: bytearray) -> Rows:
     return np.frombuffer(bytes(tail), np.int64).reshape(-1, 3).T
 
 
-def _rises(time: NDArray[np.int64]) -> bool:
-    return bool((time[1:] > time[:-1]).all())
+def _extended(recent: bytes, new: NDArray[np.int64]) -> bytes | None:
+    """Return the last values after later readings; None if two of those share an instant."""
+    bits, time, void, _ = new
+    if (time[1:] == time[:-1]).any():
+        return None
+    return (recent + bits[void == 0].tobytes())[-len(recent) :]
