@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from damtwin.api.cli import demo, evidence, setup
+from damtwin.api.cli import demo, evidence, serve, setup, watch
 from damtwin.api.cli.options import JSON, OUTPUT, SITE, fields_of, parameters
 from damtwin.api.cli.running import run, writing
 from damtwin.api.cli.show import show, warn
@@ -20,7 +20,8 @@ from damtwin.api.site import Site
 from damtwin.twin.errors import Refused
 
 _BY_HAND = (
-    *(setup.init, setup.apply, setup.import_files, setup.serve),
+    *(setup.init, setup.apply, setup.import_files),
+    *(serve.serve, watch.watch),
     demo.demo,
     *(evidence.verify, evidence.checkpoint, evidence.restore),
 )

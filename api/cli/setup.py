@@ -1,4 +1,4 @@
-"""Commands that work on a site's own files: `init`, `apply`, `import` and `serve`."""
+"""Commands that work on a site's own files: `init`, `apply` and `import`."""
 
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,6 @@ from damtwin.events.catalog.sensors import Sensor
 from damtwin.twin.errors import Refused
 from damtwin.twin.rules.readings import COUNTS
 from damtwin.twin.rules.site import Apply
-
-PORT = click.Option(["--port"], type=click.IntRange(0, 65535), default=8750, show_default=True)
 
 
 @click.command(params=[*parameters(Layout), SITE, JSON])
@@ -79,19 +77,3 @@ def import_files(files: tuple[Path, ...], site: Site, as_json: bool, **typed: An
     for count, listing in (("conflicts", "damtwin conflicts"), ("held", "damtwin held")):
         if totals[count] and not typed["dry_run"]:
             warn(f"{count.capitalize()}: {totals[count]}. `{listing}` lists them.")
-
-
-@click.command(params=[PORT, SITE])
-def serve(port: int, site: Site) -> None:
-    """Serve the site on 127.0.0.1, until interrupted."""
-    from damtwin.api.cli.lifetime import forever, until_stopped
-    from damtwin.api.server import serving
-
-    async def run_server() -> None:
-        async with serving(site, port) as server:
-            click.echo(f"Serving on {server.address}")
-            if not server.service.twin.state.users:
-                warn("Nobody has a token yet. Make one: damtwin users add NAME --role viewer")
-            await forever()
-
-    until_stopped(run_server())

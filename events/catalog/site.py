@@ -36,12 +36,18 @@ class StructureDescribed(Event):
 
 
 class UserAdded(Event):
-    """Someone was given a role. `grant` names their token without revealing it."""
+    """Someone was given a role. `grant` names their token without revealing it.
+
+    With `sensors`, they may send readings of those alone.
+    """
 
     kind = "user.added"
     name: str
     role: Role
     grant: str
+    department: str | None = None
+    sensors: tuple[str, ...] = ()
+    expires: AwareDatetime | None = None
 
 
 class UserRemoved(Event):

@@ -17,6 +17,8 @@ class AddUser(Request):
     """The name under which their changes are recorded."""
     role: Role
     """What they may do."""
+    department: Name | None = None
+    """Their department, by which alarms are routed."""
 
 
 class RemoveUser(Request):
@@ -32,7 +34,9 @@ def decide_add_user(request: AddUser, grant: str, view: View, now: int) -> Decis
         raise Refused("A user's name cannot hold a colon, which marks actors that are not users.")
     if request.name in view.state.users:
         raise Refused(f"There is already a user {request.name!r}. Remove them to change the token.")
-    event = UserAdded(name=request.name, role=request.role, grant=grant)
+    event = UserAdded(
+        name=request.name, role=request.role, grant=grant, department=request.department
+    )
     return Decision([event], {"name": request.name, "role": request.role})
 
 
