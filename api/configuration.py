@@ -99,7 +99,8 @@ def _tidy(value: Any, under: str = "") -> Any:
     if not isinstance(value, dict):
         is_word = under in _KEYWORDS and isinstance(value, str)
         return re.sub("[ -]", "_", value.strip().lower()) if is_word else value
-    keys = list(value) if under == "materials" else [key.lower().replace("-", "_") for key in value]
+    named = under in ("materials", "sections")
+    keys = list(value) if named else [key.lower().replace("-", "_") for key in value]
     if len(set(keys)) < len(keys):
         raise Refused(f"dam.toml gives one of the keys {', '.join(value)} twice. Keep one.")
     return {key: _tidy(item, key) for key, item in zip(keys, value.values(), strict=True)}

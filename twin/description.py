@@ -5,16 +5,16 @@ from typing import Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from damtwin.events.catalog.base import Name, Value
+from damtwin.events.catalog.base import Name
 from damtwin.events.catalog.calibrations import Calibration, Thermistor, VibratingWire
 from damtwin.events.catalog.layout import clock_rule
 from damtwin.events.catalog.sensors import Sensor
-from damtwin.events.catalog.structure import Geometry, Material, Structure
+from damtwin.events.catalog.structure import Conditions, Geometry, Material, Structure
 
 MOST_SENSORS = 20_000
 
 
-class Description(Value):
+class Description(Conditions):
     """Without a geometry the twin monitors and predicts, but has no mechanics."""
 
     name: Name
@@ -29,7 +29,7 @@ class Description(Value):
         """The geometry with its materials."""
         if self.geometry is None:
             return None
-        return Structure(geometry=self.geometry, materials=self.materials)
+        return Structure(**{name: getattr(self, name) for name in Structure.model_fields})
 
     @field_validator("timezone")
     @classmethod
