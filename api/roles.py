@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from enum import Flag, auto
 
 from damtwin.events.catalog.site import Role
+from damtwin.twin.batch import Batch
 from damtwin.twin.errors import Refused
+from damtwin.twin.state.dam import State
 
 
 class Permission(Flag):
@@ -49,3 +51,14 @@ class User:
         if permission not in ROLES[self.role]:
             able = ", ".join(role for role, granted in ROLES.items() if permission in granted)
             raise Forbidden(f"The role {self.role} may not do this. It takes one of: {able}.")
+
+
+def require_own_sensors(state: State, actor: str, batch: Batch) -> None:
+    """Raise Forbidden if a user who was given some sensors sends a reading of another."""
+    if (user := state.users.get(actor)) and user.sensors:
+        named = {*batch.sensors, *(row.sensor for row in batch.held)}
+        if others := state.sensors.keys() & named.difference(user.sensors):
+            raise Forbidden(
+                f"{actor} may not send readings of {min(others)}, so none was stored. "
+                "`damtwin users` lists each user's sensors."
+            )

@@ -1,6 +1,7 @@
 """The viewer's files, the way in for a browser, and the health check."""
 
 from functools import partial
+from importlib.resources import files
 from pathlib import Path
 
 from aiohttp import web
@@ -10,8 +11,15 @@ from damtwin.api.http.routes import reply
 from damtwin.api.service import Service
 
 _WEB = Path(__file__).parents[1] / "web"
+_POLICY = (
+    "default-src 'self'",
+    "style-src 'self' 'unsafe-inline'",  # Plotly writes its own style sheet
+    "img-src 'self' data: blob:",
+    *(f"{directive} 'none'" for directive in ("frame-ancestors", "base-uri", "object-src")),
+    "form-action 'self'",
+)
 _PAGE = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Content-Security-Policy": "; ".join(_POLICY),
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
@@ -22,6 +30,7 @@ def routes(service: Service) -> list[web.AbstractRouteDef]:
     return [
         web.get("/", partial(_enter, service)),
         web.get("/health", partial(_health, service)),
+        web.get("/static/plotly.min.js", _plotly),
         web.static("/static", _WEB),
     ]
 
@@ -34,6 +43,10 @@ async def _enter(service: Service, http: web.Request) -> web.StreamResponse:
     response = web.Response(status=303, headers=_PAGE | {"Location": "./"})
     response.set_cookie(cookie_name(http), token, httponly=True, samesite="Strict")
     return response
+
+
+async def _plotly(http: web.Request) -> web.StreamResponse:
+    return web.FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))
 
 
 async def _health(service: Service, http: web.Request) -> web.Response:

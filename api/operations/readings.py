@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, StrictFloat, StrictStr, model_validator,
 from typing_extensions import TypedDict
 
 from damtwin.api.operations.base import MEGABYTE, Call, Operation, Transfer
-from damtwin.api.roles import Permission
+from damtwin.api.roles import Permission, require_own_sensors
 from damtwin.events.catalog.base import Name
 from damtwin.events.catalog.layout import Layout
 from damtwin.twin import importing, times
@@ -78,6 +78,7 @@ def to_command(state: State, request: SendReadings, actor: str, route: str) -> R
         if request.manual or reading["value"] is not None
     ]
     batch = batch_of(typed, state.timezone)
+    require_own_sensors(state, actor, batch)
     if batch.sensors and state.sensors.keys().isdisjoint(batch.sensors):
         raise Refused(str(not_found("sensor", batch.sensors[0], state.sensors)))
     if batch.held and not batch.sensors:

@@ -1,13 +1,24 @@
 """Describing the dam, and managing its users."""
 
 from damtwin.api.operations.base import MEGABYTE, Call, Operation, command, query, study
-from damtwin.api.roles import Permission
+from damtwin.api.roles import ROLES, Permission
 from damtwin.events import tokens
-from damtwin.twin.queries import register
-from damtwin.twin.requests import Answer, Decision
+from damtwin.events.catalog.site import UserAdded
+from damtwin.twin.queries.people import UsersQuery, describe, users
+from damtwin.twin.requests import Answer, Decision, Request
 from damtwin.twin.rules import people
 from damtwin.twin.rules.site import Apply
 from damtwin.twin.view import View
+
+
+class Me(Request):
+    """Show your name, your role and what it permits."""
+
+
+def _me(call: Call, request: Me) -> Answer:
+    local = UserAdded(name=call.actor, role="admin", grant="")
+    user = call.host.twin.view().state.users.get(call.actor, local)
+    return describe(user) | {"permissions": [str(each.name).lower() for each in ROLES[user.role]]}
 
 
 def _add_user(call: Call, request: people.AddUser) -> Answer:
@@ -29,7 +40,8 @@ ADD_USER = Operation(
 )
 OPERATIONS = (
     APPLY,
-    query("users", register.UsersQuery, register.users, Permission.ADMINISTER),
+    Operation("me", Me, Permission(0), _me),
+    query("users", UsersQuery, users, Permission.ADMINISTER),
     ADD_USER,
     command(
         "users.remove",

@@ -1,9 +1,13 @@
 """Who may use the twin."""
 
+from pydantic import Field
+
 from damtwin.events.catalog.base import Name
 from damtwin.events.catalog.site import Role, UserAdded, UserRemoved
+from damtwin.twin import times
 from damtwin.twin.errors import Refused, not_found
 from damtwin.twin.requests import Decision, Request
+from damtwin.twin.times import Time
 from damtwin.twin.view import View
 
 LOCAL = "local:"
@@ -19,6 +23,10 @@ class AddUser(Request):
     """What they may do."""
     department: Name | None = None
     """Their department, by which alarms are routed."""
+    sensors: tuple[Name, ...] = Field((), alias="sensor")
+    """Accept their readings of this sensor only. Left out, they may send any."""
+    expires: Time | None = None
+    """When the token stops working. Left out, it works until the user is removed."""
 
 
 class RemoveUser(Request):
@@ -34,8 +42,16 @@ def decide_add_user(request: AddUser, grant: str, view: View, now: int) -> Decis
         raise Refused("A user's name cannot hold a colon, which marks actors that are not users.")
     if request.name in view.state.users:
         raise Refused(f"There is already a user {request.name!r}. Remove them to change the token.")
+    expires = request.expires and times.moment(times.instant(request.expires, view.state.timezone))
+    if expires and times.instant(expires) <= now:
+        raise Refused(f"The token would have expired already, on {expires:%Y-%m-%d at %H:%M} UTC.")
     event = UserAdded(
-        name=request.name, role=request.role, grant=grant, department=request.department
+        name=request.name,
+        role=request.role,
+        grant=grant,
+        department=request.department,
+        sensors=tuple(view.state.sensor(name).id for name in dict.fromkeys(request.sensors)),
+        expires=expires,
     )
     return Decision([event], {"name": request.name, "role": request.role})
 
