@@ -1,15 +1,41 @@
-"""The material model: the modulus of each zone, and where it comes from."""
+"""The material model: the moduli in force, where they come from, and their reference."""
 
-from typing import Any
+from datetime import datetime
+from typing import Any, Self
 
-from damtwin.events.catalog.base import DAM
-from damtwin.events.catalog.materials import ModelUpdated
+from damtwin.events.catalog.base import DAM, Value
+from damtwin.events.catalog.materials import (
+    InversionFinished,
+    ModelRolledBack,
+    ModelUpdated,
+    Moduli,
+    Modulus,
+    ReferenceApproved,
+    UpdatePolicySet,
+)
 from damtwin.events.catalog.site import StructureDescribed
 from damtwin.events.codec import Record
+from damtwin.twin.lineage import Superseded
+from damtwin.twin.state.losses import Loss, significant
 from damtwin.twin.state.result import Result
 
-KINDS = (ModelUpdated,)
+KINDS = (ModelUpdated, ModelRolledBack, InversionFinished, ReferenceApproved, UpdatePolicySet)
 """The kinds that change it, besides a new structure. Each counts from when it is recorded."""
+
+
+class Reference(Value):
+    """The model that an engineer vouches for: that of dam.toml, until another is approved."""
+
+    version: int = 0
+    sections: Moduli = {}
+    until: datetime | None = None
+    """The end of the readings that had been inverted when it was approved."""
+
+
+class Inverted(Result):
+    """The inversion of the newest readings, whatever its outcome."""
+
+    event: InversionFinished
 
 
 class Model(Result):
@@ -19,6 +45,21 @@ class Model(Result):
     moduli_gpa: dict[str, float] = {}
     multiplier: str | None = None
     """The digest of an .npz blob whose array "multiplier" scales the modulus of each element."""
+    field: str | None = None
+    """The digest of the blob that `ModelUpdated` describes."""
+    sections: Moduli = {}
+    covariance: dict[str, dict[str, float]] = {}
+    reference: Reference = Reference()
+    last: Inverted | None = None
+    automatic: bool = True
+    approval: bool = False
+
+    @property
+    def proposal(self) -> ModelUpdated | None:
+        """The update that waits for an engineer's approval."""
+        last = self.last
+        is_fresh = last and not last.outdated and last.event.version == self.version
+        return last.event.proposal if last and is_fresh else None
 
     def about(self) -> dict[str, Any]:
         """Return what the state shows of the model as a whole."""
@@ -27,7 +68,32 @@ class Model(Result):
     def materials(self, volumes: dict[str, dict[str, float]], section: str) -> dict[str, Any]:
         """Return a section's zones. A section that the geometry lacks has the whole dam's."""
         zones = volumes.get(section) or volumes.get(DAM, {})
-        return {zone: {"modulus_gpa": self.moduli_gpa[zone]} for zone in zones}
+        shown = {zone: self.modulus(section, zone).model_dump(exclude_none=True) for zone in zones}
+        if loss := self.losses().get(section):
+            shown[loss.zone]["loss"] = loss.fraction
+        return shown
+
+    def modulus(self, section: str, zone: str) -> Modulus:
+        """Return the mean modulus of a zone in a section."""
+        found = self.sections.get(section, {}).get(zone) or self.sections.get(DAM, {}).get(zone)
+        return found or Modulus(modulus_gpa=self.moduli_gpa[zone])
+
+    def losses(self) -> dict[str, Loss]:
+        """Return the sections that have lost stiffness against the reference, significantly.
+
+        An update that waits for approval counts, and so does a sudden loss that led to none.
+        """
+        until = self.reference.until
+        steps = self.last.event.softenings if self.last else ()
+        unseen = [step for step in steps if until is None or step.time > until]
+        return significant(self.reference.sections, (self.proposal or self).sections, unseen)
+
+    def after(self, superseded: Superseded) -> Self:
+        """Return the model, with the inversion marked too if it rests on a changed value."""
+        model, last = super().after(superseded), self.last
+        if last and (superseded.touches(last.inputs) or superseded.touches(self.inputs)):
+            return model.model_copy(update={"last": last.model_copy(update={"outdated": True})})
+        return model
 
 
 def evolve(model: Model, record: Record) -> Model:
@@ -37,10 +103,45 @@ def evolve(model: Model, record: Record) -> Model:
         case StructureDescribed() if event.keeps_model:
             return model.model_copy(update=step)
         case StructureDescribed():
-            zones = event.structure.materials.items() if event.structure else ()
-            moduli = {name: zone.modulus_gpa for name, zone in zones}
-            return Model().model_copy(update=step | {"moduli_gpa": moduli})
+            return _described(model, event).model_copy(update=step)
         case ModelUpdated():
-            found = {"moduli_gpa": event.moduli_gpa, "inputs": event.inputs, "outdated": False}
-            return model.model_copy(update=step | found)
+            return model.model_copy(update=step | _updated(event))
+        case InversionFinished() if _is_newest(model.last, event):
+            last = Inverted(position=record.position, inputs=event.inputs, event=event)
+            return model.model_copy(update={"last": last})
+        case ReferenceApproved():
+            whole = {DAM: {zone: model.modulus(DAM, zone) for zone in model.moduli_gpa}}
+            until = model.last.event.inputs.end if model.last else None
+            reference = Reference(
+                version=event.version, sections=model.sections | whole, until=until
+            )
+            return model.model_copy(update={"reference": reference})
+        case UpdatePolicySet():
+            return model.model_copy(update=event.model_dump(include={"automatic", "approval"}))
     return model
+
+
+def _described(model: Model, event: StructureDescribed) -> Model:
+    zones = event.structure.materials.items() if event.structure else ()
+    whole = {name: Modulus(modulus_gpa=zone.modulus_gpa) for name, zone in zones}
+    return Model(
+        moduli_gpa={name: each.modulus_gpa for name, each in whole.items()},
+        reference=Reference(version=model.version + 1, sections={DAM: whole}),
+        automatic=model.automatic,
+        approval=model.approval,
+    )
+
+
+def _updated(event: ModelUpdated) -> dict[str, Any]:
+    field = event.blobs[0] if event.blobs else None
+    kept = ("moduli_gpa", "inputs", "sections", "covariance")
+    return {name: getattr(event, name) for name in kept} | {
+        "field": field,
+        "multiplier": None if event.uniform else field,
+        "outdated": False,
+    }
+
+
+def _is_newest(last: Inverted | None, event: InversionFinished) -> bool:
+    is_later = last is None or last.outdated or event.inputs.end >= last.event.inputs.end
+    return is_later and event.outcome != "stale"
