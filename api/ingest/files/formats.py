@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from damtwin.api.ingest.files.delimited import open_delimited
-from damtwin.api.ingest.files.lines import Lines, usual_encoding
+from damtwin.api.ingest.files.lines import Bookmark, Lines, usual_encoding
 from damtwin.api.ingest.files.loggers import as_campbell, as_rdb, is_campbell, is_rdb
 from damtwin.api.ingest.files.records import open_json_lines, open_parquet
 from damtwin.api.ingest.files.sheet import Sheet
@@ -24,9 +24,11 @@ class Source:
     path: Path
     layout: Layout
     growing: bool = False
+    bookmark: Bookmark = field(default_factory=Bookmark)
     notes: list[str] = field(default_factory=list)
     lines: int = 0
     """How many lines of a text file were read."""
+    torn: str = ""
 
     def sheets(self, first: int = 1) -> Iterator[Sheet]:
         """Yield the file's sheets. Rows above `first` will not be asked for."""
@@ -46,7 +48,8 @@ class Source:
             yield from self._text_sheets(first)
 
     def _text_sheets(self, first: int) -> Iterator[Sheet]:
-        lines = Lines(self.path, self.layout.encoding or usual_encoding(self.path), self.growing)
+        encoding = self.layout.encoding or usual_encoding(self.path)
+        lines = Lines(self.path, encoding, self.growing, self.bookmark)
         top = lines.top()
         opening = next((line.strip() for line in top if line.strip()), "")
         if opening.count("\0") > 2:
@@ -64,6 +67,6 @@ class Source:
             yield as_rdb(sheet) if is_rdb(sheet) else sheet
         elif not self.growing:
             raise Refused("It is empty.")
-        self.lines = lines.count
-        if lines.torn.strip() and not self.growing:
+        self.lines, self.torn = lines.count, lines.torn.strip()
+        if self.torn and not self.growing:
             self.notes.append(f"The unfinished last line was not read: {lines.torn[:80]}")

@@ -2,16 +2,32 @@
 
 import codecs
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
 
+from damtwin.api.ingest.files.sheet import HEAD_ROWS
 from damtwin.twin.errors import Refused
 
 LONGEST_LINE = 2**20
 RUN = 12 * 2**20
+_STEP = 2**18
+"""The run where a file is followed: the bookmark stays at the start of the last one."""
 CELL_LINES = 20
 """The most lines that one quoted cell may span."""
+
+
+@dataclass(slots=True)
+class Bookmark:
+    """What reading a growing file has shown, so that the next reading need not start at its top.
+
+    `place` is a position in the text, with `lines` lines above it.
+    """
+
+    place: int = 0
+    lines: int = 0
+    dates: dict[str, str] = field(default_factory=dict)
+    mark: str | None = None
 
 
 @dataclass(slots=True)
@@ -21,18 +37,21 @@ class Lines:
     path: Path
     encoding: str
     whole: bool
+    bookmark: Bookmark
     torn: str = ""
     count: int = 0
     """The lines read by the latest pass."""
 
     def top(self) -> list[str]:
         """Return the first lines."""
-        return next(self._runs(LONGEST_LINE), "").split("\n")
+        return next(self._runs(LONGEST_LINE, 0), (0, ""))[1].split("\n")
 
     def runs(self, first: int) -> Iterator[tuple[int, int, str]]:
         """Yield, from line `first` on: a line number, a count of lines, and those lines."""
-        self.count = 0
-        for text in self._runs(RUN):
+        mark = self.bookmark
+        place, self.count = (mark.place, mark.lines) if mark.lines < first else (0, 0)
+        for top, text in self._runs(_STEP if self.whole and first > HEAD_ROWS else RUN, place):
+            mark.place, mark.lines = top, self.count
             start = self.count + 1
             self.count += text.count("\n")
             if self.count >= first:
@@ -40,14 +59,16 @@ class Lines:
                 wanted = text.split("\n", skipped)[-1]
                 yield start + skipped, self.count - start - skipped + 1, wanted
 
-    def _runs(self, size: int) -> Iterator[str]:
+    def _runs(self, size: int, place: int) -> Iterator[tuple[int, str]]:
         with self.path.open(encoding=self.encoding, errors="replace") as stream:
+            stream.seek(place)
             while text := _read_run(stream, size):
                 if text.endswith("\n"):
-                    yield text
+                    yield place, text
+                    place = stream.tell()
                     continue
                 whole, end, self.torn = text.rpartition("\n") if self.whole else (text, "\n", "")
-                yield whole + end
+                yield place, whole + end
                 return  # Whatever a logger appends from now on starts in mid-line.
 
 

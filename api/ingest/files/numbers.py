@@ -8,10 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from damtwin.api.ingest.files.sheet import Sheet, as_text
+from damtwin.api.ingest.files.vocabulary import BLANKS
 from damtwin.twin.errors import Refused
 
 EMPTY, NUMBER, TEXT, DOUBTFUL = range(4)
-_BLANKS = ["", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "NA", "#N/A", "null", "NULL", "None"]
 _WIDE = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789+-.,"}
 _LOOKALIKES = _WIDE | {"\N{MINUS SIGN}": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"}
 _EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
@@ -109,7 +109,7 @@ class Numbers:
             .otherwise(cell)
         )
         value = ungrouped.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        unread = pl.when(cell.is_in(_BLANKS)).then(EMPTY).when(doubtful).then(DOUBTFUL)
+        unread = pl.when(cell.is_in(BLANKS)).then(EMPTY).when(doubtful).then(DOUBTFUL)
         state = unread.when(value.is_null()).then(TEXT).otherwise(NUMBER).cast(pl.Int8)
         values, states = cells.to_frame("cell").select(value=value, state=state)
         return values.to_numpy(), states.to_numpy()

@@ -9,6 +9,7 @@ from damtwin.api.ingest.files.draft import draft_sheet, merge_drafts
 from damtwin.api.ingest.files.formats import Source
 from damtwin.api.ingest.files.heading import find_heading
 from damtwin.api.ingest.files.intake import Intake
+from damtwin.api.ingest.files.lines import Bookmark
 from damtwin.api.ingest.files.numbers import Numbers
 from damtwin.api.ingest.files.series import Register
 from damtwin.api.ingest.files.sheet import NoTable
@@ -27,6 +28,7 @@ class Table:
     """A file that was read. Batches run oldest first, each grouped by sensor and then by time.
 
     `values` counts their readings, and `lines` the lines of a text file that have been read.
+    `torn` is a last line that was left unread for want of its end.
     """
 
     batches: Iterator[Batch]
@@ -34,6 +36,7 @@ class Table:
     unused_columns: list[str]
     notes: list[str]
     lines: int
+    torn: str
 
 
 def read_file(
@@ -43,32 +46,37 @@ def read_file(
     timezone: str,
     name: str | None = None,
     after: int | None = None,
+    bookmark: Bookmark | None = None,
 ) -> Table:
     """Read a file to its end, so that a refusal comes before any reading is handed over.
 
     `name` is the user's name for the file, and `timezone` the site's. To follow a growing file,
     pass `after=0` and then each table's `lines`: only whole lines past that one are taken.
+    Passing the same `bookmark` each time spares going through the lines above them.
     """
-    name = name or path.name
+    name, bookmark = name or path.name, bookmark or Bookmark()
     with _naming(name):
         register = Register(sensors, layout.sensor)
-        dates, numbers = Dates(layout.date_order), _numbers(layout)
+        dates, numbers = Dates(layout.date_order, bookmark.dates), _numbers(layout)
+        numbers.mark = numbers.mark or bookmark.mark
         first = (after or 0) + 1
         while True:
-            source = Source(path, layout, growing=after is not None)
+            source = Source(path, layout, after is not None, bookmark)
             intake = Intake(dates, numbers, after or 0)
             unused = Tables(source, intake, register, timezone, Path(name).stem).take(first)
             guessed = dates.guessed or numbers.guessed
-            if first == 1:
+            if first == 1 or dates.shown:
                 dates.check()
+            if first == 1:
                 numbers.check()
             if not guessed and not (first > 1 and intake.repeated):
                 break
             # What settles a doubt may lie anywhere in the file: go through it again.
             first, dates.guessed, numbers.guessed = 1, False, False
         notes = list(dict.fromkeys(source.notes + intake.finish()))
+    bookmark.mark = numbers.mark
     batches = intake.spool.batches(list(intake.sensors), intake.held)
-    return Table(batches, intake.spool.values, unused, notes, source.lines)
+    return Table(batches, intake.spool.values, unused, notes, source.lines, source.torn)
 
 
 def draft_sensors(path: Path, layout: Layout, timezone: str) -> list[Sensor]:

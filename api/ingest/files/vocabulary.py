@@ -27,6 +27,8 @@ VALUE = re.compile(
 UNIT = re.compile(r"units?|einheit|unité|unidad")
 SUMMARY = re.compile(r"(sub|grand )?totals?|sum(me)?|mean|average|m(in|ax)(imum)?|count")
 COUNTER = re.compile(r"|#|no|nr|index|row|rec(ord|nbr)?( no| number)?|unnamed 0")
+BLANKS = ["", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "NA", "#N/A", "null", "NULL", "None"]
+"""Cells that are no reading."""
 
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
 _SUFFIXED = re.compile(r"(.+?)(?:_|, | / )(mm|cm|m|ft|[kM]Pa|kpa|psi|deg[CF]|°[CF]|Hz)")
