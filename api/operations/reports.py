@@ -1,5 +1,9 @@
 """Data for plots, and the periodic report."""
 
-from damtwin.api.operations.base import Operation
+from damtwin.api.operations.base import Operation, query
+from damtwin.twin.queries import plots
 
-OPERATIONS: tuple[Operation, ...] = ()
+OPERATIONS: tuple[Operation, ...] = (
+    query("plot", plots.PlotQuery, plots.plot, arguments=("sensor",), for_people=plots.as_rows),
+    query("envelope", plots.EnvelopeQuery, plots.envelope, arguments=("sensor",)),
+)
