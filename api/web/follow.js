@@ -1,0 +1,48 @@
+// Parts of a page that keep themselves up to date.
+
+import { fill, h, hint, problem } from "./dom.js";
+import { twin, watch } from "./twin.js";
+
+/** Return an element that shows `draw()` after each change of the twin. */
+export function live(signal, draw, tag = "div.stack") {
+  const element = h(tag);
+  watch(signal, () => fill(element, draw()));
+  return element;
+}
+
+/** Return `work` made so that calls never overlap, and only the last of those that wait is run. */
+export function oneAtATime(work) {
+  let [running, waiting] = [false, false];
+  return async function run() {
+    if (running) return void (waiting = true);
+    running = true;
+    try {
+      await work();
+    } finally {
+      running = false;
+      if (waiting) {
+        waiting = false;
+        run();
+      }
+    }
+  };
+}
+
+/** Run `load` now, and when the moment or `key()` changes or the user edits something. */
+export function follow(signal, key, load) {
+  const run = oneAtATime(() => signal.aborted || load());
+  let last;
+  watch(signal, () => {
+    const next = JSON.stringify([twin.moment, twin.changes.edits, key()]);
+    if (next !== last) run();
+    last = next;
+  });
+  return run;
+}
+
+/** Return an element that shows what `load` resolves to, or its refusal. It follows `key()`. */
+export function loaded(signal, key, load) {
+  const element = h("div.stack", hint("Loading…"));
+  follow(signal, key, async () => fill(element, await load().catch(problem)));
+  return element;
+}

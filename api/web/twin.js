@@ -1,0 +1,150 @@
+// The twin as this page knows it: followed over the websocket, or asked for at a past moment.
+
+import { get, getNow, serverTime } from "./api.js";
+import { setZone } from "./clock.js";
+import { isPast, moment } from "./route.js";
+
+const SILENCE_MS = 12_000; // the server sends a heartbeat every five seconds
+const RETRY_MS = 2000;
+const REDRAW_MS = 250;
+const TICK_MS = 10_000;
+
+export const twin = {
+  me: null,
+  /** As `damtwin state` prints it. */
+  state: null,
+  /** Each sensor's description, by id. */
+  register: new Map(),
+  /** The `at` and `known` that the state belongs to. */
+  moment: {},
+  /** When the server was last heard, once the connection is lost. */
+  lostSince: null,
+  /** Why there is no state to show. */
+  error: null,
+  /** Counts of the changes that the state does not show, so that lists know when to reload. */
+  changes: { outliers: 0, edits: 0 },
+};
+
+const watchers = new Set();
+let present = null;
+let redraw = null;
+
+export const may = (permission) => twin.me.permissions.includes(permission);
+
+/** Return whether the user may change something. Nobody changes the past. */
+export const mayChange = (permission) => may(permission) && !isPast();
+
+/** Return the instant in ms that ages are counted from. */
+export const now = () => (twin.moment.at ? Date.parse(twin.moment.at) : serverTime());
+
+/** Return every sensor's description with its current reading. */
+export function sensors() {
+  return Object.entries(twin.state.sections).flatMap(([section, part]) =>
+    Object.entries(part.sensors).map(([id, last]) => ({
+      ...twin.register.get(id),
+      id,
+      section,
+      ...last,
+    })),
+  );
+}
+
+/** Call `draw` now and after each change, until `signal` aborts. */
+export function watch(signal, draw) {
+  if (signal.aborted) return;
+  watchers.add(draw);
+  signal.addEventListener("abort", () => watchers.delete(draw));
+  draw();
+}
+
+export function announce() {
+  clearTimeout(redraw);
+  redraw = null;
+  watchers.forEach((draw) => draw());
+}
+
+/** Tell the lists that this user changed something. */
+export function edited() {
+  twin.changes.edits += 1;
+  announce();
+}
+
+/** Show the moment that the address names. */
+export async function travel() {
+  const wanted = moment();
+  const answers = Promise.all([
+    isPast() ? get("state") : (present ?? get("state")),
+    get("sensors"),
+  ]);
+  const [state, register] = await answers.catch((error) => [{ error }]);
+  if (JSON.stringify(wanted) !== JSON.stringify(moment())) return;
+  twin.error = state.error;
+  if (register) {
+    twin.register = new Map(register.sensors.map((sensor) => [sensor.id, sensor]));
+    Object.assign(twin, { moment: wanted, state: isPast() ? state : (present ?? state) });
+    setZone(twin.state.timezone);
+  }
+  announce();
+}
+
+/** Follow the live stream for as long as the page is open. */
+export function connect() {
+  setInterval(announce, TICK_MS);
+  listen(serverTime());
+}
+
+function listen(heard) {
+  const socket = new WebSocket(new URL("ws", location.href.split("#")[0].replace(/^http/, "ws")));
+  let watchdog = setTimeout(lose, SILENCE_MS);
+  function lose() {
+    clearTimeout(watchdog);
+    socket.onclose = socket.onmessage = null;
+    socket.close();
+    twin.lostSince = heard;
+    announce();
+    setTimeout(() => resume(heard), RETRY_MS);
+  }
+  socket.onclose = lose;
+  socket.onopen = () => socket.send(JSON.stringify({ id: 1, type: "subscribe", heartbeat: true }));
+  socket.onmessage = ({ data }) => {
+    clearTimeout(watchdog);
+    [watchdog, heard] = [setTimeout(lose, SILENCE_MS), serverTime()];
+    const message = JSON.parse(data);
+    if (message.type === "error") lose();
+    else receive(message);
+  };
+}
+
+async function resume(heard) {
+  const refusal = await getNow("me").then(
+    () => null,
+    (error) => error,
+  );
+  if (refusal?.status === 401) location.reload();
+  else listen(heard);
+}
+
+function receive(message) {
+  if (message.type === "snapshot") {
+    present = message.state;
+    if (twin.lostSince) twin.changes.edits += 1;
+    twin.lostSince = null;
+  } else if (message.type === "update") apply(message);
+  else return;
+  if (!twin.moment.at && !twin.moment.known) twin.state = present;
+  redraw ??= setTimeout(announce, REDRAW_MS);
+}
+
+function apply({ type, section, sections, sensors, materials, outliers, alarms, ...about }) {
+  Object.assign(present, about);
+  const changes = sections ?? { [section]: { sensors, materials, outliers, alarms } };
+  for (const [name, change] of Object.entries(changes)) {
+    const part = (present.sections[name] ??= { sensors: {}, materials: {} });
+    for (const [id, last] of Object.entries(change.sensors)) {
+      if (last) part.sensors[id] = last;
+      else delete part.sensors[id];
+    }
+    part.materials = change.materials ?? part.materials;
+    if (change.outliers) twin.changes.outliers += 1;
+  }
+}
