@@ -24,11 +24,13 @@ from damtwin.solver.fe.thermal import Weather, conduct
 from damtwin.solver.mesh.arch import Arch, arch_mesh
 from damtwin.solver.mesh.foundation import Foundation
 from damtwin.solver.predict.backtest import backtest
+from damtwin.solver.predict.curve import Responses
 from damtwin.solver.predict.detection import Fault, learn_normal
-from damtwin.solver.predict.loads import DAY, YEAR
-from damtwin.solver.predict.predictor import MODELS, Factors, Responses, Series, fit
+from damtwin.solver.predict.factors import Factors
+from damtwin.solver.predict.fitting import fit
+from damtwin.solver.predict.loads import DAY, YEAR, Series
 from damtwin.solver.predict.scores import coverage, score
-from damtwin.solver.predict.training import NEED_RESPONSES
+from damtwin.solver.predict.training import MODELS, NEED_RESPONSES
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))

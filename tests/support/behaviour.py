@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from scipy.signal import lfilter
 
-from damtwin.solver.predict.loads import DAY, YEAR
-from damtwin.solver.predict.predictor import Loads, Responses, Series
+from damtwin.solver.predict.curve import Responses
+from damtwin.solver.predict.loads import DAY, YEAR, Loads, Series
 
 NOISE = 0.1
 RESPONSES = ("CB2_236_196", "CB3_195_161", "C4_C5", "PZCB2", "PZCB3", "Seepage")

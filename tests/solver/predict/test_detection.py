@@ -6,8 +6,9 @@ import pytest
 from damtwin.solver.errors import ModelError
 from damtwin.solver.predict.backtest import backtest
 from damtwin.solver.predict.detection import Fault, shared
+from damtwin.solver.predict.factors import Factors
+from damtwin.solver.predict.fitting import fit
 from damtwin.solver.predict.loads import DAY, YEAR
-from damtwin.solver.predict.predictor import Factors, fit
 from support.behaviour import NOISE, simulate
 
 DAM = simulate(6, seed=2)

@@ -9,9 +9,12 @@ import polars as pl
 import pytest
 
 from damtwin.solver.errors import ModelError
-from damtwin.solver.predict.loads import DAY, YEAR
-from damtwin.solver.predict.predictor import MODELS, Factors, Loads, Predictor, Series, fit
+from damtwin.solver.predict.factors import Factors
+from damtwin.solver.predict.fitting import fit
+from damtwin.solver.predict.loads import DAY, YEAR, Loads, Series
+from damtwin.solver.predict.predictor import Predictor
 from damtwin.solver.predict.scores import coverage, score
+from damtwin.solver.predict.training import MODELS
 from support import shared
 from support.behaviour import NOISE, instant, simulate, theme_a
 
@@ -85,7 +88,8 @@ def test_stored_learners_evaluate_without_their_libraries(tmp_path):
     np.savez(tmp_path / "arrays.npz", **arrays)
     script = f"""
 import sys, numpy as np
-from damtwin.solver.predict.predictor import *
+from damtwin.solver.predict.loads import Loads, Series
+from damtwin.solver.predict.predictor import Factors, Predictor
 times = np.arange(30) * {DAY}
 model = Predictor.restore({settings!r}, dict(np.load(sys.argv[1])))
 loads = Loads(Series(times, 80.0 + 0 * times))
