@@ -35,7 +35,7 @@ Track = Callable[[Iterator[Entry]], Iterable[Entry]]
 
 def write(log: Log, file: IO[bytes], track: Track = iter) -> Head:
     """Verify the log and write all of it, up to its present head, to `file`."""
-    head, blob = log.head(), partial(blobs.get, log.database)
+    head, blob = log.head(), log.recorder.select_blob
     digests: set[str] = set()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         manifest = {"format": FORMAT, "events": head.position, "hash": head.hash.hex()}
@@ -90,8 +90,8 @@ class Archive:
         entries = iter(track(verified(self.entries(), self.blob)))
         with log.database.write() as connection:
             while page := list(islice(entries, 64)):
-                blobs.put(connection, (self.blob(d) for entry in page for d in blobs_of(entry)))
-                recorder.insert(connection, page)
+                named = (self.blob(digest) for entry in page for digest in blobs_of(entry))
+                recorder.insert(connection, page, named)
 
     def _member(self, name: str) -> bytes:
         with self._file.open(name) as member:

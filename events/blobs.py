@@ -1,17 +1,14 @@
 """Large content (meshes, weights, photos), stored once and named by its SHA-256 digest."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from damtwin.events.database import Database
 from damtwin.events.errors import StoreError
-from damtwin.events.schema import blobs
 
 
 def digest_of(content: bytes) -> str:
@@ -19,19 +16,9 @@ def digest_of(content: bytes) -> str:
     return sha256(content).hexdigest()
 
 
-def put(connection: sa.Connection, contents: Iterable[bytes]) -> None:
-    """Store whichever of the contents are new, within a transaction."""
-    for content in contents:
-        digest = digest_of(content)
-        if not connection.scalar(sa.select(blobs.c.digest).where(blobs.c.digest == digest)):
-            connection.execute(blobs.insert(), {"digest": digest, "data": content})
-
-
-def get(database: Database, digest: str) -> bytes:
-    """Return the content named `digest`, after checking it."""
-    with database.read() as connection:
-        content = connection.scalar(sa.select(blobs.c.data).where(blobs.c.digest == digest))
-    return checked(digest, content)
+def key_of(content: bytes) -> int:
+    """Return the shorter name under which disposable content is stored."""
+    return int.from_bytes(sha256(content).digest()[:8], signed=True)
 
 
 def checked(digest: str, content: object) -> bytes:

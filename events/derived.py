@@ -4,21 +4,16 @@ Each is keyed by a hash of its content, so damage is always noticed.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from hashlib import sha256
 
 import sqlalchemy as sa
 
+from damtwin.events.blobs import key_of
 from damtwin.events.database import Database
 from damtwin.events.errors import DerivedDataLost, Unavailable
 from damtwin.events.schema import series, snapshots
 
 _CHUNKS = sa.select(series).where(series.c.key.in_(sa.bindparam("keys", expanding=True)))
 _DELETE = series.delete().where(series.c.key == sa.bindparam("old"))
-
-
-def key_of(content: bytes) -> int:
-    """Return the key under which `content` is stored."""
-    return int.from_bytes(sha256(content).digest()[:8], signed=True)
 
 
 def load_snapshot(database: Database) -> bytes | None:

@@ -1,6 +1,7 @@
 """The log: append events to the chain, and read them back."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 
 from eventsourcing.persistence import IntegrityError
 
@@ -87,11 +88,13 @@ class Log:
         """Yield the events after one position and up to another, of some kinds and sections."""
         return map(decode, self.entries(after, until, [kind.kind for kind in kinds], sections))
 
-    def read_back(self, until: int, kind: type[Event]) -> Iterator[Record]:
-        """Yield the events of one kind up to a position, newest first."""
-        while page := self.recorder.select_notifications(
-            None, _PAGE, until, [kind.kind], desc=True
-        ):
+    def read_back(
+        self, until: int, *kinds: type[Event], sections: Collection[str] = ()
+    ) -> Iterator[Record]:
+        """Yield the events up to a position, of some kinds and sections, newest first."""
+        names = [kind.kind for kind in kinds]
+        select = partial(self.recorder.select_notifications, sections=sections, desc=True)
+        while page := select(None, _PAGE, until, names):
             yield from map(decode, page)
             until = page[-1].id - 1
 

@@ -1,6 +1,6 @@
 """eventsourcing's recorder interface, on SQLAlchemy Core."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import starmap
 from typing import Any, NoReturn, cast
 from uuid import UUID
@@ -13,10 +13,10 @@ from eventsourcing.persistence import (
     StoredEvent,
 )
 
-from damtwin.events import blobs
+from damtwin.events.blobs import checked, digest_of
 from damtwin.events.chain import Entry
 from damtwin.events.database import Database
-from damtwin.events.schema import events
+from damtwin.events.schema import blobs, events
 
 FIELDS = (  # in the order of Entry's
     *("section", "version", "kind", "body", "position"),
@@ -41,8 +41,7 @@ class Recorder(ApplicationRecorder):
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> list[int]:
         """Store the entries, and the `blobs` that they name, in one durable transaction."""
         with self.database.write() as connection:
-            blobs.put(connection, kwargs.get("blobs", ()))
-            return insert(connection, cast(Sequence[Entry], stored_events))
+            return insert(connection, cast(Sequence[Entry], stored_events), kwargs.get("blobs", ()))
 
     def select_events(
         self,
@@ -98,6 +97,12 @@ class Recorder(ApplicationRecorder):
         with self.database.read() as connection:
             return int(connection.scalar(query) or 0)
 
+    def select_blob(self, digest: str) -> bytes:
+        """Return the content named `digest`, after checking it."""
+        query = sa.select(blobs.c.data).where(blobs.c.digest == digest)
+        with self.database.read() as connection:
+            return checked(digest, connection.scalar(query))
+
     def subscribe(self, gt: int | None = None, topics: Sequence[str] = ()) -> NoReturn:
         """Refuse, as the library's SQLite recorder does: followers read past their position."""
         raise NotSupportedError("Follow the log with select_notifications.")
@@ -112,8 +117,14 @@ def row_of(entry: Entry) -> dict[str, Any]:
     return dict(zip(FIELDS, vars(entry).values(), strict=True))
 
 
-def insert(connection: sa.Connection, entries: Sequence[Entry]) -> list[int]:
-    """Add the entries within a transaction, and return their positions."""
+def insert(
+    connection: sa.Connection, entries: Sequence[Entry], contents: Iterable[bytes]
+) -> list[int]:
+    """Add entries and whichever blobs are new, within a transaction; return the positions."""
+    for content in contents:
+        digest = digest_of(content)
+        if not connection.scalar(sa.select(blobs.c.digest).where(blobs.c.digest == digest)):
+            connection.execute(blobs.insert(), {"digest": digest, "data": content})
     rows = list(map(row_of, entries))
     try:
         return sorted(connection.scalars(_INSERT, rows).all()) if rows else []

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from damtwin.events.catalog.base import Event, Value
 from damtwin.twin import times
 from damtwin.twin.errors import Refused
-from damtwin.twin.replay import Twin
 from damtwin.twin.times import Time
 from damtwin.twin.view import View
+
+if TYPE_CHECKING:
+    from damtwin.twin.replay import Twin
 
 Answer = dict[str, Any]
 """A reply as JSON types. NaN stands for a missing number, and is sent as null."""
@@ -27,7 +29,7 @@ Remark = Annotated[str, Field(max_length=10_000)]
 Known = Annotated[int | datetime, BeforeValidator(_position_or_time)]
 
 
-def position_of(twin: Twin, known: int | datetime | None) -> int | None:
+def position_of(twin: "Twin", known: int | datetime | None) -> int | None:
     """Return the position that the log had reached at a time; a position stays as it is."""
     if not isinstance(known, datetime):
         return known
@@ -49,7 +51,7 @@ class Query(Request):
     known: Known | None = None
     """Use only what had been recorded by this time, or up to this position of the log."""
 
-    def view(self, twin: Twin) -> View:
+    def view(self, twin: "Twin") -> View:
         """Return the view of `twin` that the question is put to."""
         at = times.instant(self.at, twin.state.timezone) if self.at else times.END
         return twin.view(at, position_of(twin, self.known))

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from damtwin.events import blobs
 from damtwin.events.catalog.sensors import Sensor
 from damtwin.twin import times
 from damtwin.twin.readings import derived, formula
@@ -111,7 +110,7 @@ class View:
 
     def blob(self, digest: str) -> bytes:
         """Return the content that an event names."""
-        return blobs.get(self.twin.database, digest)
+        return self.twin.log.recorder.select_blob(digest)
 
     @cached_property
     def _undone(self) -> NDArray[np.int64]:

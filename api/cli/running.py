@@ -3,16 +3,17 @@
 import getpass
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from damtwin.api.cli.show import progress_bar, warn
 from damtwin.api.local import Local
-from damtwin.api.operations.base import Call, Operation, Transfer
+from damtwin.api.operations.base import Call, Due, Operation, Transfer
 from damtwin.api.site import Site
 from damtwin.events.database import Database
 from damtwin.events.errors import WriterBusy
+from damtwin.twin import times
 from damtwin.twin.errors import Refused
 from damtwin.twin.requests import Answer, Request
 from damtwin.twin.rules.people import LOCAL
@@ -26,11 +27,18 @@ def run(site: Site, operation: Operation, request: Request, file: Path = Path())
     with Local(Database(site.url) if is_apply else site.database()) as host:
         if not is_apply and site.has_unapplied_edits():
             warn("dam.toml has changed. The twin does not know that until `damtwin apply`.")
-        server = _claim_or_find_server(site, host.database) if operation.writes else None
-        if server:
+        wants_server = operation.writes or (operation.is_live and site.server())
+        if wants_server and (server := _claim_or_find_server(site, host.database)):
             return _send(*server, operation, request, file)
         with progress_bar(operation.name) as progress:
             return operation.run(Call(host, LOCAL + user_name(), progress, file), request)
+
+
+def run_due(site: Site, asks: Iterable[Due]) -> list[Answer]:
+    """Run now what a server would start by itself, and return the answers."""
+    with Local(site.database()) as host:
+        due = [job for ask in asks for job in ask(host.twin.view(), times.now())]
+    return [run(site, operation, request) for operation, request in due]
 
 
 def user_name() -> str:
@@ -76,6 +84,8 @@ def _send(address: str, token: str, operation: Operation, request: Request, file
         try:
             if operation.transfer is Transfer.UPLOAD:
                 return client.upload(file, **fields)
+            if operation.method == "GET":
+                return client.get(operation.name, **fields)
             if not operation.is_job:
                 return client.post(operation.name, **fields)
             with progress_bar(operation.name) as progress:

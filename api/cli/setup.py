@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from damtwin.api.cli.options import EXISTING_FILE, JSON, SITE, fields_of, parameters
-from damtwin.api.cli.running import run
+from damtwin.api.cli.running import run, run_due
 from damtwin.api.cli.show import show, warn
+from damtwin.api.operations import inversion
 from damtwin.api.operations.readings import IMPORT, ImportFile
 from damtwin.api.operations.site import APPLY
 from damtwin.api.site import Site
@@ -60,7 +61,10 @@ def apply(site: Site, as_json: bool, **typed: Any) -> None:
 
 @click.command("import", params=[*parameters(ImportFile, without=("name",)), SITE, JSON])
 @click.argument("files", nargs=-1, required=True, type=EXISTING_FILE)
-def import_files(files: tuple[Path, ...], site: Site, as_json: bool, **typed: Any) -> None:
+@click.option("--invert", is_flag=True, help="Then invert, if the readings have left the model.")
+def import_files(
+    files: tuple[Path, ...], invert: bool, site: Site, as_json: bool, **typed: Any
+) -> None:
     """Import readings from tables: wide (a column per sensor) or long (time, sensor, value)."""
     answers = []
     for file in files:
@@ -73,7 +77,10 @@ def import_files(files: tuple[Path, ...], site: Site, as_json: bool, **typed: An
             taken = ", ".join(answer["file"] for answer in answers if answer.get("id"))
             raise Refused(f"{error} Imported before it: {taken}." if taken else error) from None
     totals = {count: sum(answer[count] for answer in answers) for count in COUNTS}
-    show(answers[0] if len(answers) == 1 else totals | {"files": answers}, as_json)
+    answer = answers[0] if len(answers) == 1 else totals | {"files": answers}
+    if invert and not typed["dry_run"]:
+        answer["inversions"] = run_due(site, inversion.DUE)
+    show(answer, as_json)
     for count, listing in (("conflicts", "damtwin conflicts"), ("held", "damtwin held")):
         if totals[count] and not typed["dry_run"]:
             warn(f"{count.capitalize()}: {totals[count]}. `{listing}` lists them.")

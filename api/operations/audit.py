@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal
 from damtwin.api.operations import tabular
 from damtwin.api.operations.base import Call, Operation, Transfer, query
 from damtwin.api.roles import Permission
-from damtwin.events import blobs
 from damtwin.events.chain import Entry, Head, checked
 from damtwin.events.errors import BrokenLog
 from damtwin.events.log import Log
@@ -67,7 +66,7 @@ def verify(call: Call, request: Verify, checkpoints: Sequence["Checkpoint"] = ()
     """Return the verdict on the host's own log."""
     stored = Log(call.host.database)
     entries = tracked(stored.entries(), stored.recorder.max_notification_id() or 0, call.progress)
-    return verdict(entries, partial(blobs.get, stored.database), checkpoints)
+    return verdict(entries, stored.recorder.select_blob, checkpoints)
 
 
 def _rebuild(call: Call, request: Rebuild) -> Answer:

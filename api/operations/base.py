@@ -77,6 +77,8 @@ class Operation:
     arguments: tuple[str, ...] = ()
     writes: bool = False
     posts: bool = False
+    is_live: bool = False
+    """Only a running server knows the whole answer, so a command line asks it if there is one."""
     transfer: Transfer = Transfer.NONE
     target: str | None = None
     """The function of a study."""

@@ -46,7 +46,7 @@ def operations(studies: Mapping[str, Operation]) -> tuple[Operation, ...]:
         return call.host.pen.execute(decide, call.actor)
 
     return (
-        Operation("jobs", JobsQuery, Permission.READ, _list),
+        Operation("jobs", JobsQuery, Permission.READ, _list, is_live=True),
         Operation("jobs.start", StartJob, Permission.ENGINEER, start, ("operation",), writes=True),
         command("jobs.cancel", jobs.CancelJob, jobs.decide_cancel, arguments=("job",)),
     )

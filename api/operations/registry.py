@@ -1,5 +1,6 @@
 """All operations, by name."""
 
+from damtwin.api.ingest import operations as sources
 from damtwin.api.operations import (
     alarms,
     audit,
@@ -17,7 +18,7 @@ from damtwin.api.operations import (
 from damtwin.api.operations.base import Due, Operation
 
 _AREAS = (
-    *(site, readings, history, alarms, audit, reports, bim),
+    *(site, readings, sources, history, alarms, audit, reports, bim),
     *(behaviour, mechanics, inversion, sensitivity),
 )
 _ALL = [operation for area in _AREAS for operation in area.OPERATIONS]

@@ -1,7 +1,8 @@
 """The events themselves, as people read them."""
 
-from itertools import islice
+from itertools import islice, takewhile
 
+import orjson
 from pydantic import Field
 
 from damtwin.events.catalog import readings as stored
@@ -18,6 +19,12 @@ class EventsQuery(Query):
 
     after: int = Field(0, ge=0, lt=1 << 62)
     """Start after this position."""
+    before: int | None = Field(None, ge=1, lt=1 << 62)
+    """End before this position."""
+    newest: bool = False
+    """List the newest first."""
+    text: str | None = None
+    """Only events that hold this text, in any letter case."""
     kind: str | None = None
     """Only this kind, such as outlier.flagged, or this family, such as outlier."""
     section: str | None = None
@@ -39,12 +46,19 @@ def events(view: View, query: EventsQuery) -> Answer:
     if query.section and not log.recorder.select_events(query.section, limit=1):
         view.state.section(query.section)
     sensor = view.state.sensor(query.sensor).id if query.sensor else None
-    records = (
-        record
-        for record in log.read(query.after, view.recorded_until, kinds, sections)
+    until = min(view.recorded_until, (query.before or 1 << 62) - 1)
+    records = log.read(query.after, until, kinds, sections)
+    if query.newest:
+        backwards = log.read_back(until, *kinds, sections=sections)
+        records = takewhile(lambda record: record.position > query.after, backwards)
+    found = (
+        describe(record)
+        for record in records
         if query.actor in (None, record.actor) and (sensor is None or names(record.event, sensor))
     )
-    listed = list(map(describe, islice(records, query.limit + 1)))
+    if text := (query.text or "").casefold():
+        found = (event for event in found if text in orjson.dumps(event).decode().casefold())
+    listed = list(islice(found, query.limit + 1))
     return {"events": listed[: query.limit], "more": len(listed) > query.limit}
 
 

@@ -1,4 +1,4 @@
-"""Questions about the register: sensors and their instruments, notes, imports and users."""
+"""Questions about the register: sensors and their instruments, notes and imports."""
 
 from typing import IO
 
@@ -39,10 +39,6 @@ class PhotoQuery(Query):
 
 class ImportsQuery(Query):
     """List the files that were imported."""
-
-
-class UsersQuery(Query):
-    """List the users and their roles."""
 
 
 def sensors(view: View, query: SensorsQuery) -> Answer:
@@ -111,8 +107,3 @@ def imports(view: View, query: ImportsQuery) -> Answer:
             if each.record.recorded <= view.at
         ]
     }
-
-
-def users(view: View, query: UsersQuery) -> Answer:
-    """Return the users."""
-    return {"users": [{"name": name, "role": user.role} for name, user in view.state.users.items()]}

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from damtwin.events import columns
+from damtwin.events.blobs import key_of
 from damtwin.events.catalog import readings as events
 from damtwin.events.codec import Record
-from damtwin.events.derived import key_of
 from damtwin.twin import times
 from damtwin.twin.readings.rows import MARK_BITS, NO_ROWS, TIME, Mark, Rows, positions
 
