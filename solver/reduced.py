@@ -7,14 +7,17 @@ responses to loads, so that a value's error is a product of two small residuals:
     |error| <= |r_probe| |r_load| / min θ,    where |r|² = rᵀ K0⁻¹ r.
 
 Each norm is estimated from random vectors with covariance K0⁻¹ (Balabanov and Nouy, 2019), which
-needs no solve. Every answer is checked; while one fails, K0⁻¹ r joins the basis.
+needs no solve. Every answer is checked; while one fails, K0⁻¹ r joins the basis. A whole field
+has no such product, so it is held to a looser tolerance, in the energy norm.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
+from scipy import sparse
 
 from damtwin.solver.errors import ModelError
 from damtwin.solver.fe.elasticity import Elasticity
@@ -27,10 +30,13 @@ _SKETCHES = 24
 _SAFETY = 2.0
 _NEGLIGIBLE = 1e-4
 """Values below this share of the most that the load's energy could cause count as that large."""
+_FIELD_TOLERANCE = 1e-3
 _MOST_VECTORS = 600
 _MOST_STEPS = 40
 _TRIALS_AT_ONCE = 64
 _CHECKED_LEVELS = 4
+_Goal = Literal["probes", "pooled", "fields"]
+"""What must be within tolerance: each value, each probe's largest, or values and fields."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class _Solution:
     """(trials, probes, loads)."""
     excess: Array
     """(trials, probes, loads): the error bound over the error allowed."""
+    load_excess: Array
+    """(trials, loads): the worst of that and, if fields are wanted, of the same for the field."""
 
 
 class Reduced:
@@ -67,6 +75,7 @@ class Reduced:
         self._operators = np.zeros((len(zones), _SKETCHES, 0))
         self._projected: dict[bytes, Array] = {}
         self._extend(self._probes.T.toarray())
+        self._least = self.size
 
     @property
     def size(self) -> int:
@@ -75,17 +84,32 @@ class Reduced:
 
     def read(self, loads: Loads, moduli: Array | None = None) -> dict[str, Array]:
         """Return each part's values at the probes, as `Static.read` does; `moduli` are in Pa."""
+        return self._respond(loads, moduli, "probes")[0]
+
+    def respond(self, loads: Loads, moduli: Array | None = None) -> tuple[dict[str, Array], Array]:
+        """Return what `read` does, and the displacement of the free unknowns under all parts."""
+        if self.size >= self._probes.shape[0] + _MOST_VECTORS:
+            self._forget()
+        values, field = self._respond(loads, moduli, "fields")
+        return values, field()
+
+    def _respond(
+        self, loads: Loads, moduli: Array | None, goal: _Goal
+    ) -> tuple[dict[str, Array], Callable[[], Array]]:
         ratios = self._ratios(self.body.materials.modulus if moduli is None else moduli)
         parts = forces(self.body, loads, ratios[0])
         columns = np.array([part.ravel()[self.body.free] for part in parts.values()]).T
-        solution = self._converge(ratios, columns, pooled=False)
-        passed = (solution.excess <= 1).all()
-        values = solution.values[0] if passed else self._exact_influences(ratios[0]).T @ columns
+        solution = self._converge(ratios, columns, goal)
+        if (solution.load_excess <= 1).all():
+            values, basis, shares = solution.values[0], self._basis, solution.responses[0].sum(1)
+        else:
+            basis, shares = self._exact(ratios[0], columns), np.ones(len(parts))
+            values = self._probes @ basis
         found = dict(zip(parts, values.T, strict=True))
         if loads.temperature is not None:
             found["thermal"] = found["thermal"] + self._readout.of_temperature @ loads.temperature
-        scale = self._stress_scale(ratios)[0]
-        return {name: each * scale for name, each in found.items()}
+        scale = self.scale(ratios)[0]
+        return {name: each * scale for name, each in found.items()}, lambda: basis @ shares
 
     def water(self, moduli: Array, levels: Array) -> Array:
         """Return the reservoir's part (trials, levels, probes) for `moduli` (trials, zones) in Pa.
@@ -108,13 +132,14 @@ class Reduced:
         checked = np.r_[levels.argmax(), self._random.integers(len(levels), size=_CHECKED_LEVELS)]
         columns = np.zeros((len(self.body.free), len(checked)))
         columns[rows] = by_level[checked].T
-        solution = self._converge(ratios, columns, pooled=True)
+        solution = self._converge(ratios, columns, "pooled")
         if key not in self._projected:
             self._projected = {key: by_level @ self._vectors[rows, _SKETCHES:]}
-        scale = self._stress_scale(ratios)[:, None]
+        scale = self.scale(ratios)[:, None]
         values = self._projected[key] @ (solution.influences * scale)
         for trial in np.flatnonzero(~(solution.excess <= 1).all(axis=(1, 2))):
-            values[trial] = by_level @ self._exact_influences(ratios[trial])[rows] * scale[trial]
+            influences = self._exact(ratios[trial], self._probes.T.toarray())
+            values[trial] = by_level @ influences[rows] * scale[trial]
         return np.asarray(values)
 
     def _level_forces(self, levels: bytes) -> tuple[Indices, Array]:
@@ -122,21 +147,21 @@ class Reduced:
         free = ~self.body.mesh.fixed.ravel()[loaded]
         return np.searchsorted(self.body.free, loaded[free]), by_level[:, free]
 
-    def _converge(self, ratios: Array, loads: Array, pooled: bool) -> _Solution:
+    def _converge(self, ratios: Array, loads: Array, goal: _Goal) -> _Solution:
         """Solve for `loads` (free unknowns, cases), enriching the basis while that helps."""
-        solution = self._galerkin(ratios, loads, pooled)
+        solution = self._galerkin(ratios, loads, goal)
         for _ in range(_MOST_STEPS):
-            worst = solution.excess.max(axis=(1, 2), initial=0).argmax()
+            worst = solution.load_excess.max(axis=1).argmax()
             full = self.size >= self._probes.shape[0] + _MOST_VECTORS
-            if full or (solution.excess[worst] <= 1).all():
+            if full or (solution.load_excess[worst] <= 1).all():
                 break
             self._extend(self._residuals(ratios[worst], loads, solution, int(worst)))
-            solution = self._galerkin(ratios, loads, pooled)
+            solution = self._galerkin(ratios, loads, goal)
         return solution
 
-    def _galerkin(self, ratios: Array, loads: Array, pooled: bool) -> _Solution:
+    def _galerkin(self, ratios: Array, loads: Array, goal: _Goal) -> _Solution:
         count = self._probes.shape[0]
-        sides = np.column_stack([self._probe_sides, *map(self._project, loads.T)])
+        sides = np.hstack([self._probe_sides, (sparse.csr_array(loads.T) @ self._vectors).T])
         operators = np.tensordot(ratios, self._operators, axes=1)
         coefficients = np.asarray(
             np.linalg.solve(operators[:, _SKETCHES:], sides[_SKETCHES:]), float
@@ -148,22 +173,19 @@ class Reduced:
         values = influences.swapaxes(1, 2) @ sides[_SKETCHES:, count:]
         most = energies[:, :count, None] * energies[:, None, count:]
         size = np.maximum(np.abs(values), _NEGLIGIBLE * most).clip(1e-100)
-        allowed = self.tolerance * (size.max(axis=2, keepdims=True) if pooled else size)
+        allowed = self.tolerance * (size.max(axis=2, keepdims=True) if goal == "pooled" else size)
         bound = _SAFETY * residuals[:, :count, None] * residuals[:, None, count:]
-        return _Solution(influences, responses, values, bound / allowed)
-
-    def _project(self, load: Array) -> Array:
-        rows = np.flatnonzero(load)
-        if len(rows) > len(load) / 4:
-            return np.asarray(load @ self._vectors)
-        return np.asarray(load[rows] @ self._vectors[rows])
+        excess = bound / allowed
+        fields = _SAFETY * residuals[:, count:] / energies[:, count:].clip(1e-100)
+        worst = np.maximum(excess.max(1, initial=0), fields / _FIELD_TOLERANCE * (goal == "fields"))
+        return _Solution(influences, responses, values, excess, worst)
 
     def _residuals(self, ratios: Array, loads: Array, solution: _Solution, trial: int) -> Array:
         """Return the residuals of the few probes and loads that fail worst in one trial."""
-        excess = solution.excess[trial]
-        probes, cases = _worst(excess.max(axis=1), 6), _worst(excess.max(axis=0), 2)
+        probes = _worst(solution.excess[trial].max(axis=1), 6)
+        cases = _worst(solution.load_excess[trial], 2)
         chosen = [solution.influences[trial][:, probes], solution.responses[trial][:, cases]]
-        fields = self._vectors[:, _SKETCHES:] @ np.hstack(chosen)
+        fields = self._basis @ np.hstack(chosen)
         resisted = sum(
             ratio * (zone @ fields) for ratio, zone in zip(ratios, self._zones, strict=True)
         )
@@ -174,11 +196,22 @@ class Reduced:
         loads = loads[:, loads.any(axis=0)]
         if loads.size:
             self._append(self._orthonormal(self.body.solve(loads), loads))
-        self._probe_sides = (self._probes @ self._vectors).T
+        self._probe_sides: Array = (self._probes @ self._vectors).T
         self._projected = {}
 
+    def _forget(self) -> None:
+        """Shrink a full basis to its first vectors, so that it can follow new questions."""
+        kept = _SKETCHES + self._least
+        self._vectors = self._vectors[:, :kept].copy()
+        self._operators = self._operators[:, :kept, : self._least]
+        self._probe_sides, self._projected = self._probe_sides[:kept], {}
+
+    @property
+    def _basis(self) -> Array:
+        return self._vectors[:, _SKETCHES:]
+
     def _orthonormal(self, fields: Array, loads: Array) -> Array:
-        basis, norms = self._vectors[:, _SKETCHES:], np.sqrt((fields * loads).sum(axis=0))
+        basis, norms = self._basis, np.sqrt((fields * loads).sum(axis=0))
         fields = (fields - basis @ (basis.T @ loads)) / norms
         # The loads' own share in the basis drops out, since the fields are now orthogonal to it.
         gram = fields.T @ loads / norms
@@ -206,10 +239,10 @@ class Reduced:
             np.add.at(noise.ravel(), places.ravel(), draws.ravel())
         return np.asarray(noise[body.free])
 
-    def _exact_influences(self, ratios: Array) -> Array:
+    def _exact(self, ratios: Array, loads: Array) -> Array:
         self.full_solves += 1
         scaled = [ratio * zone for ratio, zone in zip(ratios, self._zones, strict=True)]
-        return factorize(sum(scaled[1:], scaled[0]))(self._probes.T.toarray())
+        return factorize(sum(scaled[1:], scaled[0]))(loads)
 
     def _ratios(self, moduli: Array) -> Array:
         given, zones = np.atleast_2d(moduli), self.body.mesh.zones
@@ -217,9 +250,10 @@ class Reduced:
             raise ModelError(f"Give one positive modulus for each of: {', '.join(zones)}.")
         return np.asarray(given / self.body.materials.modulus)
 
-    def _stress_scale(self, ratios: Array) -> Array:
+    def scale(self, ratios: Array) -> Array:
+        """Return what moduli in these `ratios` (..., zones) to the body's do to a stress probe."""
         zone = self._readout.stressed_zone
-        return np.where(zone < 0, 1, ratios[:, zone])
+        return np.where(zone < 0, 1, ratios[..., zone])
 
 
 def _worst(excess: Array, count: int) -> Indices:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -32,7 +33,7 @@ from damtwin.solver.mesh.foundation import Foundation
 from damtwin.solver.mesh.gravity import Block, gravity_mesh
 from damtwin.solver.mesh.model import Mesh
 from damtwin.solver.mesh.section import section_mesh
-from damtwin.twin.errors import Refused
+from damtwin.twin.errors import Refused, not_found
 from damtwin.twin.units import convert
 
 GPA = 1e9
@@ -70,6 +71,9 @@ def survey(
     # A cross-section stands for whichever block its sensors name.
     standing = {each.section for each in sensors if isinstance(structure.geometry, SectionGeometry)}
     members |= dict.fromkeys([*sorted(standing), DAM], np.ones(len(volume), dtype=bool))
+    for name, base in structure.stability.sections.items():
+        if name not in members and not base.outline:
+            raise not_found("section for [stability.sections]", name, members)
     return {
         section: {
             mesh.zones[zone]: float(volume[cells & (mesh.zone == zone)].sum())
@@ -184,28 +188,37 @@ def probes(sensors: Iterable[Sensor]) -> list[Probe]:
 
 def unit_factors(sensors: Sequence[Sensor]) -> Array:
     """Return for each of `probes(sensors)` the factor from its SI value to its sensor's unit."""
-    units = {each.id: each.unit for each in sensors}
-    factors = []
-    for probe in probes(sensors):
-        try:
-            factors.append(convert(1.0, _SI_UNITS[probe.quantity], units[probe.name]))
-        except Refused as error:
-            raise Refused(f"Sensor {probe.name} measures {probe.quantity}. {error}") from error
-    return np.array(factors)
+    by_id = {each.id: each for each in sensors}
+    return np.array([unit_factor(by_id[p.name], _SI_UNITS[p.quantity]) for p in probes(sensors)])
+
+
+def unit_factor(sensor: Sensor, unit: str) -> float:
+    """Return the factor from a computed value in `unit` to the sensor's own unit."""
+    try:
+        return _factor(unit, sensor.unit)
+    except Refused as error:
+        raise Refused(f"Sensor {sensor.id} measures {sensor.kind}. {error}") from error
 
 
 @refusing()
-def discretisation_error(structure: Structure) -> Discretisation:
+def discretisation_error(
+    structure: Structure, moduli_gpa: Mapping[str, float] | None = None
+) -> Discretisation:
     """Estimate a generated mesh's relative errors, by solving on a finer one too."""
     geometry = structure.geometry
     if isinstance(geometry, MeshGeometry):
         raise Refused(f"{geometry.file} cannot be refined here. Compare it with a finer mesh.")
     finer = geometry.model_copy(update={"refinement": geometry.refinement * _FINER})
     coarse, fine = (
-        Elasticity(build_mesh(each), build_materials(each))
+        Elasticity(build_mesh(each), build_materials(each, moduli_gpa))
         for each in (structure, structure.model_copy(update={"geometry": finer}))
     )
     return compare_meshes(coarse, fine, _FINER)
+
+
+@lru_cache(maxsize=256)
+def _factor(source: str, target: str) -> float:
+    return convert(1.0, source, target)
 
 
 def _generate(geometry: SectionGeometry | GravityGeometry | ArchGeometry, on_rock: bool) -> Mesh:

@@ -29,10 +29,16 @@ def thermal_readings(
     for zone in np.flatnonzero(conducting):
         weights += adjoint @ body.heating[zone]
     readings = temperatures.response(weights) - reference * weights.sum(axis=1)
+    return np.asarray(readings + skin_readings(body, temperatures, probes))
+
+
+def skin_readings(body: Elasticity, temperatures: Temperatures, probes: Sequence[Probe]) -> Array:
+    """Return the strains and stresses (steps, probes) that the cells miss near a face."""
+    readings = np.zeros((len(temperatures.states), len(probes)))
     for column, probe in enumerate(probes):
         if probe.quantity != "displacement":
-            readings[:, column] += _skin_reading(body, temperatures, probe)
-    return np.asarray(readings)
+            readings[:, column] = _skin_reading(body, temperatures, probe)
+    return readings
 
 
 def skin_stress(body: Elasticity, temperatures: Temperatures, step: int) -> Array:

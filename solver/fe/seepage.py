@@ -18,7 +18,7 @@ from damtwin.solver.fe.integration import assemble, face_rule, scatter
 from damtwin.solver.fe.layers import Layered, cut_layers
 from damtwin.solver.fe.materials import GRAVITY, WATER_DENSITY
 from damtwin.solver.mesh.elements import Array, Indices, Mask
-from damtwin.solver.mesh.model import Faces, Mesh, outer_faces
+from damtwin.solver.mesh.model import Faces, Mesh, faces_around
 
 _MOST_NODES = 40_000
 _BEDS = ("reservoir_bed", "tailwater_bed")
@@ -63,6 +63,8 @@ class Seepage:
     layers: Layered
     heads: Array
     """At the nodes of `layers.mesh`."""
+    relief: Array
+    """What fully effective drains add to the heads without drains: zero or less."""
     flow: float
     """All that leaves the reservoir."""
     drain_flow: float
@@ -102,16 +104,16 @@ def solve_seepage(
     outlets[downstream] = np.maximum(tailwater, elevation[downstream])
     outlets[upstream] = np.maximum(level, elevation[upstream])
     wet = np.isfinite(outlets) & (outlets > elevation)
-    heads, drain_flow = _heads(matrix, outlets, wet), 0.0
+    heads, relief, drain_flow = _heads(matrix, outlets, wet), np.zeros(len(outlets)), 0.0
     if drains:
         holes = np.setdiff1d(_drain_nodes(fine, heel, drains), np.r_[upstream, downstream])
         collars = elevation[holes] - heel(fine.nodes[holes])[:, 1]
         outlets[holes] = np.maximum(max(drains.gallery, tailwater), collars)
-        relieved = _heads(matrix, outlets, wet)
-        heads += drains.effectiveness * (relieved - heads)
+        relief = _heads(matrix, outlets, wet) - heads
+        heads += drains.effectiveness * relief
         drain_flow = -float((matrix @ heads)[holes].sum())
     flow = float((matrix @ heads)[upstream[wet[upstream]]].sum())
-    return Seepage(layers, heads, flow, drain_flow, _uplift(fine, heads))
+    return Seepage(layers, heads, relief, flow, drain_flow, _uplift(fine, heads))
 
 
 Offsets = Callable[[Array], Array]
@@ -154,7 +156,7 @@ def _pervious(mesh: Mesh, conductivity: Mapping[str, float]) -> tuple[Indices, d
                 f"Give a positive one, for some of the zones {list(mesh.zones)}."
             )
     cells = np.flatnonzero(np.isin(mesh.zone, [mesh.zones.index(zone) for zone in conductivity]))
-    faces = _outer(mesh, cells)
+    faces = faces_around(mesh, cells)
     boundaries = {}
     for name in ("base", *_BEDS):
         within = np.isin(mesh.face_nodes(faces), mesh.face_nodes(mesh.boundary(name)))
@@ -165,11 +167,6 @@ def _pervious(mesh: Mesh, conductivity: Mapping[str, float]) -> tuple[Indices, d
                 "Model the foundation, and give a conductivity to its zones only."
             )
     return cells, boundaries
-
-
-def _outer(mesh: Mesh, cells: Indices) -> Faces:
-    faces = outer_faces(mesh.cells[cells], mesh.element) if len(cells) else np.empty((0, 2), int)
-    return np.column_stack([cells[faces[:, 0]], faces[:, 1]])
 
 
 def _offsets(line: Array) -> Offsets:
@@ -197,7 +194,7 @@ def _grouted(
     x, z = heel(mesh.centres).T
     deep, behind = z < -curtain.depth, (x > curtain.distance) & (z >= -curtain.depth)
     shared = np.intersect1d(mesh.cells[behind], mesh.cells[~behind & ~deep])
-    faces = _outer(mesh, np.flatnonzero(behind))
+    faces = faces_around(mesh, np.flatnonzero(behind))
     faces = faces[np.isin(mesh.face_nodes(faces), shared).all(axis=1)]
     if len(faces) == 0:
         raise ModelError(f"{curtain} does not cross the pervious rock.")

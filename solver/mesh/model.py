@@ -108,6 +108,12 @@ def outer_faces(cells: Indices, element: Element) -> Faces:
     return np.column_stack(np.divmod(single, len(corners)))
 
 
+def faces_around(mesh: Mesh, cells: Indices) -> Faces:
+    """Return the faces that bound some of a mesh's cells."""
+    faces = outer_faces(mesh.cells[cells], mesh.element) if len(cells) else np.empty((0, 2), int)
+    return np.column_stack([cells[faces[:, 0]], faces[:, 1]])
+
+
 def scikit_basis(mesh: Mesh) -> tuple[skfem.Basis, Indices]:
     """Return a scalar scikit-fem basis on `mesh`, and the number that each node has in it.
 

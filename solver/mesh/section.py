@@ -11,7 +11,7 @@ from scipy.spatial import Delaunay
 from damtwin.solver.errors import ModelError
 from damtwin.solver.mesh.elements import ELEMENTS, Array, Indices
 from damtwin.solver.mesh.foundation import ZONES, Foundation
-from damtwin.solver.mesh.model import Mesh, outer_faces
+from damtwin.solver.mesh.model import Mesh, faces_around
 from damtwin.solver.mesh.outline import Profile, contains, distances, edges_of, profile
 
 Size = Callable[[Array], Array]
@@ -45,8 +45,7 @@ def section_mesh(
     zones = ZONES[: len(regions)]
     mesh = Mesh(nodes, cells, _ELEMENT, zones, zone, (), np.full(len(cells), -1), free, plane=plane)
 
-    of_dam = outer_faces(cells[zone == 0], _ELEMENT)
-    of_dam[:, 0] = np.flatnonzero(zone == 0)[of_dam[:, 0]]
+    of_dam = faces_around(mesh, np.flatnonzero(zone == 0))
     faces = np.vstack([of_dam, mesh.surface[zone[mesh.surface[:, 0]] == 1]])
     side = sides[distances(edges, nodes[mesh.face_nodes(faces)[:, 2]]).argmin(axis=1)]
     fixed = free.copy()

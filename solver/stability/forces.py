@@ -6,6 +6,7 @@ A force is the triple (downstream N, downward N, restoring moment about the toe 
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,7 +111,7 @@ class Profile:
             "Give the outline above a level plane."
         )
 
-    @property
+    @cached_property
     def base(self) -> float:
         """The length from heel to toe in m."""
         return float(-self.corners[-1, 0])
@@ -191,8 +192,8 @@ def earthquake_force(profile: Profile, density: float, loading: Loading) -> Arra
     return water + _weight(profile, density, loading.horizontal_g, -loading.vertical_g)
 
 
-def uplift_force(profile: Profile, loading: Loading, crack: float) -> Array:
-    """Return the uplift on a base that is open, at full head, for `crack` m from the heel.
+def uplift_diagram(profile: Profile, loading: Loading, crack: float) -> list[tuple[float, float]]:
+    """Return (distance from the heel, head) in m under a base that is open for `crack` m.
 
     The head at the drains is H' + (1 - effectiveness)(H1 - H')(B - X)/(B - T), where H' is the
     higher of tailwater and gallery. Drains never raise it, and are lost once the crack is at them.
@@ -207,8 +208,16 @@ def uplift_force(profile: Profile, loading: Loading, crack: float) -> Array:
         beyond = (base - drains.distance) / (base - crack)
         drained = outlet + (1 - drains.effectiveness) * (head - outlet) * beyond
         diagram.insert(2, (drains.distance, min(drained, tail + (head - tail) * beyond)))
-    total = np.zeros(3)
-    for (start, first), (end, second) in itertools.pairwise(diagram):
+    return diagram
+
+
+def uplift_force(profile: Profile, loading: Loading, crack: float) -> Array:
+    """Return the force of `uplift_diagram`."""
+    area = moment = 0.0
+    for (start, first), (end, second) in itertools.pairwise(
+        uplift_diagram(profile, loading, crack)
+    ):
         for height, x in ((first, (2 * start + end) / 3), (second, (start + 2 * end) / 3)):
-            total += _force(0, -WATER_WEIGHT * height * (end - start) / 2, x - base, 0)
-    return total
+            triangle = height * (end - start) / 2
+            area, moment = area + triangle, moment + triangle * (profile.base - x)
+    return np.array([0, -WATER_WEIGHT * area, -WATER_WEIGHT * moment])

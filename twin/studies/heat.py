@@ -1,25 +1,27 @@
 """The concrete's temperature on each day of the record, and what it does to the sensors."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from damtwin.events.catalog.sensors import LoadKind, Sensor
-from damtwin.solver.fe.expansion import thermal_readings
+from damtwin.events.catalog.sensors import LoadKind
+from damtwin.solver.fe import expansion
 from damtwin.solver.fe.thermal import Temperatures, Weather, conduct
 from damtwin.solver.mesh.elements import Array
 from damtwin.twin import physics
 from damtwin.twin.errors import Refused
+from damtwin.twin.loads import load_sensor, load_series
 from damtwin.twin.studies.model import Current, Recent, current
-from damtwin.twin.times import DAY, Times
-from damtwin.twin.units import convert
+from damtwin.twin.times import DAY, Times, text
 from damtwin.twin.view import View
 
 _YEAR_DAYS = 365
 _FEWEST_DAYS = 30
 _HELD = 3 * DAY
 _WATER_SHARE = 0.7
-_POSSIBLE_C = (-70, 70)
+_HOTTEST_C = 70
+_Record = tuple[Times, Weather, tuple[str, ...], tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,19 @@ class Heat:
     reference: float
     inputs: tuple[str, ...]
     notes: tuple[str, ...]
+
+    def covers(self, when: int) -> bool:
+        """Say whether an instant is within three days of the record."""
+        return bool(self.times[0] - _HELD <= when <= self.times[-1] + _HELD)
+
+    def day(self, when: int) -> int:
+        """Return the step that is nearest to an instant of the record."""
+        if not self.covers(when):
+            first, last = (text(each)[:10] for each in self.times[[0, -1]])
+            raise Refused(
+                f"The weather is recorded from {first} to {last}. Choose a day in between."
+            )
+        return int(np.abs(self.times - when).argmin())
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +65,10 @@ class ThermalResponses:
         return np.where(inside, np.interp(when, days, self.values[sensor]), np.nan)
 
 
+_RECORDS: Recent[_Record] = Recent()
 _HEATS: Recent[Heat] = Recent()
+_SKINS: Recent[Array] = Recent()
+_THERMOMETERS: Recent[dict[str, Array]] = Recent()
 _RESPONSES: Recent[ThermalResponses] = Recent()
 
 
@@ -63,7 +81,9 @@ def thermal_responses(view: View) -> ThermalResponses:
     heat = recorded_heat(model)
 
     def build() -> ThermalResponses:
-        values = thermal_readings(model.body, heat.temperatures, model.probes, heat.reference)
+        values = expansion.thermal_readings(
+            model.body, heat.temperatures, model.probes, heat.reference
+        )
         names = (probe.name for probe in model.probes)
         return ThermalResponses(heat, dict(zip(names, (values * factors).T, strict=True)))
 
@@ -73,8 +93,10 @@ def thermal_responses(view: View) -> ThermalResponses:
 
 def recorded_heat(model: Current) -> Heat:
     """Return the temperatures up to the last whole day of the record."""
-    days, weather, inputs, notes = _weather(model.view)
-    zones, properties = physics.heat_properties(model.structure, model.view.state.volumes)
+    view = model.view
+    seen = (view.twin, view.position, view.at)
+    days, weather, inputs, notes = _RECORDS.get(seen, lambda: _weather(view))
+    zones, properties = physics.heat_properties(model.structure, view.state.volumes)
 
     def build() -> Heat:
         temperatures = conduct(model.mesh, zones, weather, properties)
@@ -85,16 +107,40 @@ def recorded_heat(model: Current) -> Heat:
     return _HEATS.get((model.mesh, zones, properties, record, inputs, notes), build)
 
 
-def load_sensor(view: View, kind: LoadKind) -> Sensor | None:
-    """Return the first sensor of a kind that is in service."""
-    sensors = view.state.sensors.values()
-    return next((each for each in sensors if each.kind == kind and each.in_service), None)
+def skin_readings(model: Current, heat: Heat) -> Array:
+    """Return the probes' SI values (days, probes) that the structural cells miss near a face."""
+    body, probes = model.body, tuple(model.probes)
+    build = partial(expansion.skin_readings, body, heat.temperatures, probes)
+    return _SKINS.get((heat, body, probes), build)
 
 
-def _weather(view: View) -> tuple[Times, Weather, tuple[str, ...], tuple[str, ...]]:
+def thermometers(model: Current, heat: Heat) -> dict[str, Array]:
+    """Return the daily temperatures in C of the thermometers in the dam's body."""
+    placed = {s.id: s.position for s in model.sensors if s.kind == "temperature" and s.position}
+
+    def build() -> dict[str, Array]:
+        columns = heat.temperatures.at(list(placed.values())).T if placed else np.empty(0)
+        return {k: v for k, v in zip(placed, columns, strict=True) if np.isfinite(v).all()}
+
+    return _THERMOMETERS.get((heat, *placed.items()), build)
+
+
+def heat_notes(model: Current, heat: Heat) -> list[str]:
+    """Return what computed temperatures rest on."""
+    notes = [
+        f"The dam counts as free of stress at {heat.reference:.1f} C, the air's mean in the first "
+        "year. Sun, hydration and layers in the reservoir are not modelled.",
+        *heat.notes,
+    ]
+    if model.mesh.dimension == 3 and thermometers(model, heat):
+        notes.append("A thermometer near the waterline can be out by 9% of its range.")
+    return notes
+
+
+def _weather(view: View) -> _Record:
     kinds: tuple[LoadKind, ...] = ("air_temperature", "water_temperature", "reservoir_level")
-    sensors = [load_sensor(view, kind) for kind in kinds]
-    air, water, level = map(_daily_means, [view] * 3, sensors, ("degC", "degC", "m"))
+    sensors = [load_sensor(view.state, kind) for kind in kinds]
+    air, water, level = (_daily_means(view, kind) for kind in kinds)
     if len(air[0]) < 2 or np.ptp(air[0]) < _FEWEST_DAYS or not len(level[0]):
         raise Refused(
             f"Temperatures in the dam need {_FEWEST_DAYS} days of an air_temperature sensor, "
@@ -113,13 +159,11 @@ def _weather(view: View) -> tuple[Times, Weather, tuple[str, ...], tuple[str, ..
     return days, weather, tuple(each.id for each in sensors if each), tuple(notes)
 
 
-def _daily_means(view: View, sensor: Sensor | None, unit: str) -> tuple[Array, Array]:
+def _daily_means(view: View, kind: LoadKind) -> tuple[Array, Array]:
     """Return the mean time in days and the mean value of each day's readings."""
-    if sensor is None:
-        return np.empty(0), np.empty(0)
-    series = view.series(sensor.id).measured()
-    time, values = series.time / DAY, convert(series.value, sensor.unit, unit)
-    kept = (unit == "m") | ((values > _POSSIBLE_C[0]) & (values < _POSSIBLE_C[1]))
+    series = load_series(view, kind)
+    time, values = series.time / DAY, series.value
+    kept = (kind == "reservoir_level") | (np.abs(values) < _HOTTEST_C)
     # The last day may have only begun, and each new reading would start the solve again.
     kept &= time < np.floor(time.max(initial=0)) if len(time) > 1 else True
     _, day, counts = np.unique(np.floor(time[kept]), return_inverse=True, return_counts=True)

@@ -13,11 +13,12 @@ from damtwin.events.catalog.structure import MeshGeometry, Structure
 from damtwin.solver.fe.elasticity import Elasticity
 from damtwin.solver.fe.materials import Materials
 from damtwin.solver.fe.probes import Probe
-from damtwin.solver.mesh.elements import Array
+from damtwin.solver.mesh.elements import Array, Indices
 from damtwin.solver.mesh.model import Mesh
 from damtwin.solver.reduced import Reduced
 from damtwin.twin import physics
 from damtwin.twin.errors import Refused
+from damtwin.twin.requests import Answer
 from damtwin.twin.view import View
 
 _Item = TypeVar("_Item")
@@ -72,6 +73,30 @@ class Current:
             return physics.build_mesh(self.structure, self.sensors, content)
 
         return _MESHES.get((geometry, tuple(self.structure.materials), sections), build)
+
+    @cached_property
+    def dam_cells(self) -> Indices:
+        """The cells that are not rock."""
+        rock = physics.rock_zones(self.structure)
+        return np.flatnonzero(np.array([z not in rock for z in self.mesh.zones])[self.mesh.zone])
+
+    @cached_property
+    def elevations(self) -> tuple[float, float]:
+        """The lowest point of the upstream face and the crest, in m."""
+        mesh = self.mesh
+        z = mesh.nodes[mesh.face_nodes(mesh.required("upstream")), -1]
+        return float(z.min()), float(z.max())
+
+    @property
+    def height(self) -> float:
+        """The dam's height in m."""
+        return self.elevations[1] - self.elevations[0]
+
+    def about(self) -> Answer:
+        """Return which model answers, as known at which position of the log."""
+        state = self.view.state
+        known = {"known": self.view.position, "simulated": state.simulated}
+        return {"version": state.model.version, "outdated": state.model.outdated} | known
 
     @property
     def materials(self) -> Materials:

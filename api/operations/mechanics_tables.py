@@ -1,0 +1,120 @@
+"""The answers of the finite-element model, rearranged for people."""
+
+from typing import Any
+
+from damtwin.twin.requests import Answer
+
+_VERDICTS = ("fails", "unknown", "passes")
+
+
+def rounded(answer: Answer) -> Answer:
+    """Return an answer with no more digits than a model deserves, and no empty lists."""
+    return {key: _short(value) for key, value in answer.items() if value not in ([], {})}
+
+
+def whatif(answer: Answer) -> Answer:
+    """Return the sensors and the sections as tables, and the assumptions as notes."""
+    sensors = {
+        name: {"unit": row["unit"], "value": row["value"], **row["parts"]}
+        | {key: row[key] for key in ("change", "reading", "would_read", "limits_passed")}
+        for name, row in answer["sensors"].items()
+    }
+    stability, base = {}, {}
+    for name, row in answer["stability"].items():
+        failed = [key for key, check in row["checks"].items() if not check["passed"]]
+        needed = row["checks"].get("sliding_factor", {}).get("limit")
+        stability[name] = _only(row, "verdict", "state", "sliding_factor") | {"needed": needed}
+        stability[name] |= {"failed": failed} | _only(row, "crack_m", "heel_mpa", "toe_mpa")
+        base[name] = _only(row, "base_m", "resultant_from_toe_m", "drained", "density")
+        base[name] |= _only(row, "friction_degrees", "cohesion_kpa", "friction_needed_degrees")
+    tables = {"sensors": sensors, "stability": stability, "bases": base}
+    return _with_context(answer, _only(answer, "level", "limits_passed", "peak_stresses") | tables)
+
+
+def sweep(answer: Answer) -> Answer:
+    """Return a row for each level, with the worst of the sections."""
+    rows = []
+    for found in answer["levels"]:
+        sections = found["stability"].values()
+        factors = [row.get("sliding_factor") for row in sections]
+        lost = any(row["state"] in ("overturns", "floats") for row in sections)
+        rows.append(
+            {
+                "level": found["level"],
+                "verdict": min((r["verdict"] for r in sections), key=_VERDICTS.index, default=None),
+                "sliding_factor": None if lost else min(filter(None, factors), default=None),
+                **{f"{k}_mpa": peak["stress_mpa"] for k, peak in found["peak_stresses"].items()},
+                "limits_passed": found["limits_passed"],
+            }
+        )
+    return _with_context(answer, {"levels": rows, "runs_out": answer["runs_out"] or "nowhere"})
+
+
+def saved(answer: Answer) -> Answer:
+    """Return the list of scenarios, or one like a what-if."""
+    return (
+        answer
+        if "scenarios" in answer
+        else _only(answer, "saved", "recorded", "request") | whatif(answer)
+    )
+
+
+def modes(answer: Answer) -> Answer:
+    """Return each mode with its effective masses in per cent."""
+    rows = [
+        _only(row, "mode", "frequency_hz", "period_s")
+        | {"participation": [round(each, 2) + 0 for each in row["participation"]]}
+        | {
+            f"mass_{axis}_%": round(100 * mass / total, 1)
+            for axis, mass, total in zip(
+                "xyz", row["effective_mass"], answer["total_mass"], strict=True
+            )
+            if total
+        }
+        for row in answer["modes"]
+    ]
+    return rounded(answer | {"modes": rows})
+
+
+def heat(answer: Answer) -> Answer:
+    """Return each sensor's range and last value."""
+    rows = {
+        name: {
+            "unit": row["unit"],
+            "lowest": min(values),
+            "highest": max(values),
+            "last": values[-1],
+        }
+        for name, row in answer["sensors"].items()
+        if (values := row["values"])
+    }
+    return rounded(answer | {"times": answer["times"][:1] + answer["times"][-1:], "sensors": rows})
+
+
+def surface(answer: Answer) -> Answer:
+    """Return counts in place of the columns, which are for programs."""
+    counts = {
+        key: len(answer[key][column])
+        for key, column in (("vertices", "x"), ("triangles", "i"))
+        if key in answer
+    }
+    return rounded(answer | counts | {"fields": list(answer["fields"])})
+
+
+def _with_context(answer: Answer, figures: Answer) -> Answer:
+    words = {"notes": answer["assumptions"] + answer["notes"], "warnings": answer["warnings"]}
+    return rounded(_only(answer, "today", "model") | figures | _only(answer, "criteria") | words)
+
+
+def _only(row: Answer, *keys: str) -> Answer:
+    return {key: row.get(key) for key in keys}
+
+
+def _short(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _short(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_short, value))
+    if isinstance(value, float):
+        return round(value, 2) if abs(value) >= 10 else float(f"{value:.4g}") + 0
+    return value

@@ -1,0 +1,1 @@
+"""Questions to the finite-element model: what-ifs, dynamics and fields."""
