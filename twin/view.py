@@ -93,7 +93,7 @@ class View:
     def last_raw(self, channel: str, end: int, count: int, measured: bool = False) -> Series:
         """Return a channel's last raw readings up to `end`; if `measured`, those with a value."""
         found, end = EMPTY, min(end, self.at)
-        starts = self.twin.read(lambda history: history.starts(channel, end))
+        starts = self.twin.read(lambda history: history.starts(channel, end, self.position))
         for start in starts:
             earlier = self.raw(channel, start, end)
             found, end = (earlier.measured() if measured else earlier).merged(found), start - 1

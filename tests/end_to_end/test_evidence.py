@@ -52,14 +52,25 @@ def verdict(dam, *options):
         (["UPDATE events SET recorded = recorded - 1 WHERE position = 7"], 7),
         (["UPDATE events SET section = 'B08' WHERE position = 8"], 8),
         (["UPDATE events SET body = 'text' WHERE position = 2"], 2),
-        (["UPDATE events SET data = (SELECT data FROM events WHERE position = 5) WHERE position = 6"], 6),
+        (
+            [
+                "UPDATE events SET data = (SELECT data FROM events WHERE position = 5) WHERE position = 6"
+            ],
+            6,
+        ),
         (["DELETE FROM events WHERE position = 1"], 1),
         (["DELETE FROM events WHERE position = 6"], 6),
-        ([f"UPDATE events SET position = {a} WHERE position = {b}" for a, b in ((99, 6), (6, 7), (7, 99))], 6),
+        (
+            [
+                f"UPDATE events SET position = {a} WHERE position = {b}"
+                for a, b in ((99, 6), (6, 7), (7, 99))
+            ],
+            6,
+        ),
         (["UPDATE blobs SET data = 'other'"], 9),
         (["DELETE FROM blobs"], 9),
     ],
-)  # fmt: skip
+)
 def test_verify_names_the_first_bad_position(backend, filled, statements, position):
     assert filled.do("verify")["ok"]
     tamper(filled, *statements)

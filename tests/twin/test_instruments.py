@@ -55,13 +55,17 @@ def test_the_worked_vibrating_wire_example(new_dam):
 @pytest.mark.parametrize(
     ("keys", "raw", "value"),
     [
-        (wire('reads = "digits", zero_digits = 9000, gauge_factor = 0.1, convention = "R0-R"'), 8000, 100),
+        (
+            wire('reads = "digits", zero_digits = 9000, gauge_factor = 0.1, convention = "R0-R"'),
+            8000,
+            100,
+        ),
         (wire('reads = "digits", zero_digits = 100, polynomial = [2, 3]'), 101, 2 * 201 + 3),
         ('calibration = { kind = "polynomial", coefficients = [1, 2, 3] }', 2, 17),
         ('calibration = { kind = "linear", gain = 2, zero = 1, unit = "psi" }', 6, 68.947573),
         ('raw_unit = "psi"', 10, 68.947573),
     ],
-)  # fmt: skip
+)
 def test_each_calibration_gives_its_formula(new_dam, keys, raw, value):
     dam = new_dam(site(P=("kPa", keys)))
     dam.send(("P", T1, raw))
@@ -96,7 +100,14 @@ def test_a_corrected_calibration_reaches_the_past_but_not_what_was_known_then(ne
     dam.send(("PZ1", "2026-02-01", 7500))
     dam.clock.set("2026-03-01T00:00Z")
     new = {"kind": "linear", "gain": -0.2, "zero": 8600}
-    dam.do("instrument.replace", sensor="PZ1", since="2026-03-01", serial="B", calibration=new, reason="lightning")  # fmt: skip
+    dam.do(
+        "instrument.replace",
+        sensor="PZ1",
+        since="2026-03-01",
+        serial="B",
+        calibration=new,
+        reason="lightning",
+    )
     dam.clock.set("2026-03-10T00:01Z")
     dam.send(("PZ1", "2026-03-10", 7700))
     dam.clock.set("2026-04-01T00:00Z")
@@ -209,9 +220,19 @@ def test_a_formula_reads_as_an_engineer_writes_it():
 
 @pytest.mark.parametrize(
     "text",
-    ["__import__('os')", "A.real", "(lambda: A)()", "A if A else A", "1 + 2", "sqrt(A, A)",
-     "1 + daily_total(A)", "-" * 1000 + "A", "(" * 900 + "A" + ")" * 900, "A + 1" + "0" * 400],
-)  # fmt: skip
+    [
+        "__import__('os')",
+        "A.real",
+        "(lambda: A)()",
+        "A if A else A",
+        "1 + 2",
+        "sqrt(A, A)",
+        "1 + daily_total(A)",
+        "-" * 1000 + "A",
+        "(" * 900 + "A" + ")" * 900,
+        "A + 1" + "0" * 400,
+    ],
+)
 def test_a_formula_cannot_run_code_or_exhaust_the_parser(text):
     with pytest.raises(Refused):
         parse(text)

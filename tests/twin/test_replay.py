@@ -170,7 +170,8 @@ def test_damaged_derived_data_do_no_harm(backend, dam, damage, while_writing):
     if while_writing:
         assert dam.host.twin.head.position
     sql(dam.site.url, damage)
-    assert picture(Twin.open(reader := Database(dam.site.url)).view()) == expected
+    reader = Database(dam.site.url)
+    assert picture(Twin.open(reader).view()) == expected
     assert not reader.claimed
     reader.close()
     assert dam.send(("PL1", hour(0), 99), ("PL1", hour(999), 1))["stored"]

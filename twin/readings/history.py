@@ -102,12 +102,12 @@ class History:
         low, high = np.searchsorted(rows[TIME], (start, end + 1))
         return rows[:, low:high]
 
-    def starts(self, name: str, end: int) -> list[int]:
+    def starts(self, name: str, end: int, known: int) -> list[int]:
         """Return ever earlier times from which to read, to find the last rows up to `end`."""
         channel = self.channels.get(name)
         if channel is None:
             return []
-        ends = channel.chunks[:, LAST_TIME]
+        ends = channel.chunks[channel.chunks[:, FIRST_POSITION] <= known, LAST_TIME]
         earlier = ends[ends < min(end, channel.last_time)][::-1]
         steps = [(1 << power) - 1 for power in range(len(earlier).bit_length())]
         return [*(earlier[steps] + 1).tolist(), times.BEGINNING]
