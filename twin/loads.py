@@ -36,5 +36,6 @@ def load_series(view: View, kind: LoadKind, start: int = BEGINNING, end: int = E
 
 
 def in_load_unit(sensor: Sensor, values: Array) -> Array:
-    """Return a load sensor's values in the unit of `load_series`."""
-    return convert(values, sensor.unit, _UNITS.get(sensor.kind, sensor.unit))
+    """Return a load sensor's values in the unit of `load_series`, if it states a unit."""
+    unit = _UNITS.get(sensor.kind)
+    return convert(values, sensor.unit, unit) if unit and sensor.unit else values

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag
+from functools import cached_property
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,8 @@ from damtwin.solver.predict.loads import DAY, YEAR, Array, Mask, Series, Times
 
 Verdicts = NDArray[np.int64]
 
+CHECK_EVERY = 28 * DAY
+"""A lasting fault is reported once in each such period, counted from 1970."""
 _YEARS_PER_CHANCE_SPIKE = 50
 _DRIFT_DAYS = 60
 _MOST_REPEATS = 200
@@ -31,13 +35,21 @@ class Fault(IntFlag):
     DRIFT = 8
 
 
+class Finding(NamedTuple):
+    """One test: the readings that fail it, how far off each is, and how far off it may be."""
+
+    found: Mask
+    departure: Array
+    limit: Array
+
+
 @dataclass(frozen=True)
 class Detector:
     """What is normal for one sensor's residuals.
 
     `scatter` is their standard deviation in validation, taken from the 95% quantile, and
     `drift_limit` bounds their recent mean. `repeats` is how many equal readings in a row the gauge
-    gives at its `resolution`.
+    gives at its `resolution`. True loads move the expected value by under `largest_move`.
     """
 
     ahead: Ahead
@@ -45,62 +57,89 @@ class Detector:
     drift_limit: float
     resolution: float
     repeats: int
+    largest_move: float
 
     @property
     def reading_look_back(self) -> int:
-        """The number of earlier readings that `sudden` uses."""
-        return max(READINGS + 1, self._frozen_run)
+        """The number of earlier readings that all tests but that for drift use."""
+        return max(READINGS + 1 + self.repeats, 2 * self._frozen_run)
 
     @property
     def drift_look_back(self) -> int:
-        """The microseconds of earlier readings that `drifting` uses."""
+        """The microseconds of readings that the test for drift uses, before those above."""
         return _drift_window(self.ahead)
 
     @property
     def _frozen_run(self) -> int:
         return 2 * self.repeats + 2
 
-    @property
+    @cached_property
     def _departure(self) -> float:
         """The limit in 95% half-widths: the more often a gauge is read, the wider."""
         chance = min(self.ahead.spacing / (_YEARS_PER_CHANCE_SPIKE * YEAR), 5e-4)
         return -NormalDist().inv_cdf(chance / 2) / 1.96
 
-    def sudden(self, times: Times, values: Array, expected: Array) -> Verdicts:
-        """Find spikes, steps and a frozen gauge, given the values expected from the loads alone."""
-        residuals = values - expected
+    def classify(self, times: Times, values: Array, expected: Array, outside: Mask) -> Verdicts:
+        """Return the faults of readings that arrive in the order of their times."""
+        checks = np.diff(times // CHECK_EVERY, prepend=times[:1] // CHECK_EVERY) > 0
+        findings = self.examine(times, values, expected, outside, checks)
+        return np.asarray(sum(fault.value * each.found for fault, each in findings.items()))
+
+    def examine(
+        self, times: Times, values: Array, expected: Array, outside: Mask, checks: Mask
+    ) -> dict[Fault, Finding]:
+        """Test readings against the values expected from the loads alone.
+
+        A lasting fault is reported at the `checks`, and a frozen gauge at its onset too. A reading
+        that could not be tested for a spike has no departure there.
+        """
+        rows = np.arange(values.size)
+        still = rows - np.maximum.accumulate(rows * (values != _before(values, 1)))
+        # What a stuck gauge shows is no residual, and must not pass for a step or a drift.
+        residuals = np.where(still >= self.repeats, np.nan, values - expected)
+        findings = self._sudden(times, residuals, expected)
+        if still.max(initial=0) >= self._frozen_run:
+            findings[Fault.FROZEN] = self._frozen(still, expected, checks)
+        if checks.any():
+            findings[Fault.DRIFT] = self._drift(times, np.where(outside, np.nan, residuals), checks)
+        return findings
+
+    def loads_may_explain(self, times: Times, values: Array) -> Mask:
+        """Mark the readings whose change from the one before could be the work of unknown loads."""
+        intervals = np.maximum(np.diff(times, prepend=times[:1]) / self.ahead.spacing, 1)
+        return np.abs(values - _before(values, 1)) < intervals * self.largest_move + self.ahead.jump
+
+    def _sudden(self, times: Times, residuals: Array, expected: Array) -> dict[Fault, Finding]:
         centre, half = self.ahead.forecast(times, residuals, expected)
+        change, move = residuals - _before(residuals, 1), expected - _before(expected, 1)
+        # When the expected value leaps and the reading stays put, it is the load that is in doubt.
+        leap = np.abs(move)
+        centre[(leap > self.largest_move) & (np.abs(change + move) < leap / 2)] = np.nan
         error, limit = residuals - centre, self._departure * half
         # A reading close to either of the last two is a return or a sequel, not a departure.
-        nearest = np.fmin(*(np.abs(residuals - _before(residuals, lag)) for lag in (1, 2)))
+        nearest = np.fmin(np.abs(change), np.abs(residuals - _before(residuals, 2)))
         spike = (np.abs(error) > limit) & ~(nearest < 0.7 * limit)
-        departure = _before(np.where(spike, error, np.nan), 1)
-        step = (residuals - _before(centre, 1)) / departure > 0.6
-        return np.asarray(
-            Fault.SPIKE.value * spike
-            + Fault.STEP.value * (step & ~spike)
-            + Fault.FROZEN.value * self._frozen(values, expected)
-        )
+        findings = {Fault.SPIKE: Finding(spike, error, limit)}
+        if spike.any():
+            kept = 0.6 * _before(np.where(spike, error, np.nan), 1)
+            stays = change + _before(error, 1)
+            findings[Fault.STEP] = Finding((stays / kept > 1) & ~spike, stays, np.abs(kept))
+        return findings
 
-    def _frozen(self, values: Array, expected: Array) -> Mask:
-        changes = np.cumsum(values != _before(values, 1), dtype=np.float64)
-        still = changes == _before(changes, self._frozen_run)
-        moved = np.abs(expected - _before(expected, self._frozen_run)) > 3 * self.resolution
-        return np.asarray(still & (moved | (self.repeats == 1)))
+    def _frozen(self, still: Times, expected: Array, checks: Mask) -> Finding:
+        run, none = self._frozen_run, np.zeros(still.size)
+        moved = np.abs(expected - _before(expected, run)) > 3 * self.resolution
+        frozen = (still >= run) & (moved | (self.repeats == 1))
+        count = np.cumsum(frozen, dtype=np.float64)
+        onset = count - np.nan_to_num(_before(count, run + 1)) == 1
+        return Finding(frozen & (onset | checks), none, none)
 
-    def drifting(self, times: Times, values: Array, expected: Array, outside: Mask) -> Mask:
-        """Mark where the mean residual of the last two months is off, under loads seen in the fit.
-
-        Each residual counts for twice the limit at most, so that spikes do not add up to a drift.
-        """
-        residuals = np.where(outside, np.nan, values - expected)
-        bounded = np.clip(residuals, -2 * self.drift_limit, 2 * self.drift_limit)
-        return np.abs(_recent_mean(times, bounded, self.ahead)) > self.drift_limit
-
-    def classify(self, times: Times, values: Array, expected: Array, outside: Mask) -> Verdicts:
-        """Return the verdicts of `sudden` and `drifting` together."""
-        drift = self.drifting(times, values, expected, outside)
-        return self.sudden(times, values, expected) + Fault.DRIFT.value * drift
+    def _drift(self, times: Times, residuals: Array, checks: Mask) -> Finding:
+        """Each residual counts for twice the limit at most, so spikes add up to no drift."""
+        limit, mean = self.drift_limit, np.full(times.size, np.nan)
+        bounded = np.clip(residuals, -2 * limit, 2 * limit)
+        mean[checks] = _recent_mean(times, bounded, self.ahead, times[checks])
+        return Finding(np.abs(mean) > limit, mean, np.full(times.size, limit))
 
 
 def shared(times: Times, neighbours: Sequence[Times], within: int = DAY) -> Mask:
@@ -130,16 +169,18 @@ def learn_normal(runs: list[tuple[Series, Array]], values: Array) -> Detector:
     # Later runs come from models that have learned more.
     weights = np.repeat(np.arange(1, len(runs) + 1), [run.values.size for run, _ in runs])
     scatter = float(np.quantile(errors, 0.95, weights=weights, method="inverted_cdf")) / 1.96
-    means = np.concatenate([_recent_mean(run.times, run.values, ahead) for run, _ in runs])
+    means = np.concatenate([_recent_mean(r.times, r.values, ahead, r.times) for r, _ in runs])
     wander = float(np.sqrt(np.nanmean(means**2))) if np.isfinite(means).any() else scatter
     changes = np.flatnonzero(np.diff(values, prepend=np.nan, append=np.nan))
     repeats = int(np.quantile(np.diff(changes), 0.99, method="higher"))
+    moves = np.abs(np.concatenate([np.diff(expected) for _, expected in runs]))
     return Detector(
         ahead=ahead,
         scatter=scatter,
         drift_limit=max(float(np.clip(4 * wander, 1.5 * scatter, 2 * scatter)), resolution),
         resolution=resolution,
         repeats=min(repeats, _MOST_REPEATS),
+        largest_move=2 * float(np.quantile(moves, 0.99)),
     )
 
 
@@ -153,12 +194,11 @@ def _drift_window(ahead: Ahead) -> int:
     return max(_DRIFT_DAYS * DAY, int(4.5 * ahead.spacing))
 
 
-def _recent_mean(times: Times, residuals: Array, ahead: Ahead) -> Array:
-    """Return the mean over the drift window, where it has three readings and is half spanned."""
-    window = _drift_window(ahead)
-    first = np.searchsorted(times, times - window)
-    known = np.isfinite(residuals)
-    sums = np.cumsum(np.pad([np.where(known, residuals, 0), known], ((0, 0), (1, 0))), axis=1)
-    total, count = sums[:, 1:] - sums[:, first]
-    enough = (count >= 3) & (times - times[first] >= window // 2) & known
-    return np.asarray(total / np.where(enough, count, np.nan))
+def _recent_mean(times: Times, residuals: Array, ahead: Ahead, at: Times) -> Array:
+    """Return the mean over the drift window before each time, if three readings span half of it."""
+    window, known = _drift_window(ahead), np.isfinite(residuals)
+    times, sums = times[known], np.append(0, np.cumsum(residuals[known]))
+    first, end = np.searchsorted(times, at - window), np.searchsorted(times, at, "right")
+    times = np.append(times, 0)  # so that an empty window has ends to look up
+    enough = (end - first >= 3) & (times[end - 1] - times[first] >= window // 2)
+    return np.asarray((sums[end] - sums[first]) / np.where(enough, end - first, np.nan))

@@ -31,6 +31,8 @@ CUBIC = ("level", "level*level", "level*level*level")
 SEASON = ("sin1", "cos1", "sin2", "cos2")
 _THERMAL = ("sin", "cos", "air", "wet", "water")
 _SOURCES = {"wet": ("air", "level"), "thrust": ("level",)}
+_CREDIBLE = (-1, 2)
+"""A relative level is remembered within these bounds, so one wild reading cannot spoil a year."""
 
 
 @dataclass(frozen=True)
@@ -162,9 +164,8 @@ class Factors:
         if name == "wet":
             air = self.loads.series("air")
             relative = frame.relative(level.latest(air.times, frame.hold("level")))
-            return Series(air.times, air.values * relative)
+            return Series(air.times, air.values * relative.clip(*_CREDIBLE))
         if name in ("level", "thrust"):
-            return Series(
-                level.times, frame.relative(level.values) ** (1 if name == "level" else 3)
-            )
+            relative = frame.relative(level.values).clip(*_CREDIBLE)
+            return Series(level.times, relative if name == "level" else relative**3)
         return self.loads.series(name)

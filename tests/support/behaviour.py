@@ -6,8 +6,11 @@ import numpy as np
 import polars as pl
 from scipy.signal import lfilter
 
+from damtwin.events.catalog.readings import OutlierFlagged
 from damtwin.solver.predict.curve import Responses
 from damtwin.solver.predict.loads import DAY, YEAR, Loads, Series
+from damtwin.twin import times as clock
+from damtwin.twin.batch import Batch, RecordReadings
 
 NOISE = 0.1
 RESPONSES = ("CB2_236_196", "CB3_195_161", "C4_C5", "PZCB2", "PZCB3", "Seepage")
@@ -91,3 +94,57 @@ def nab(path):
     """Return a temperature series."""
     table = pl.read_csv(path, try_parse_dates=True).unique("timestamp", keep="first")
     return _series(table.sort("timestamp"), "timestamp")["value"]
+
+
+SITE = """
+name = "Simulated dam"
+[[sensors]]
+id = "Level"
+kind = "reservoir_level"
+unit = "m"
+[[sensors]]
+id = "Air"
+kind = "air_temperature"
+unit = "degC"
+"""
+
+
+def site(*responses, extra=""):
+    """Return a dam.toml with the two loads and these pendulums; `extra` goes with the last."""
+    table = '[[sensors]]\nid = "{}"\nkind = "displacement"\nunit = "mm"\n'
+    return SITE + "".join(map(table.format, responses)) + extra
+
+
+def loads_of(dam, rows=slice(None)):
+    """Return a simulated dam's loads as columns for `store`."""
+    return {"Level": dam.loads.level.values[rows], "Air": dam.loads.air.values[rows]}
+
+
+def command(readings, manual=False):
+    """Return the command that records (sensor, time, value) readings."""
+    names, when, values = zip(*readings, strict=True)
+    sensors, index = np.unique(names, return_inverse=True)
+    count = len(readings)
+    columns = np.array(when), np.array(values, float), np.zeros(count, bool), np.arange(count)
+    return RecordReadings(Batch(sensors.tolist(), index, *columns), "tester", "test", manual)
+
+
+def table(when, columns):
+    """Return the readings of some columns, row by row. A NaN is no reading."""
+    return [
+        (name, int(time), float(values[row]))
+        for row, time in enumerate(when)
+        for name, values in columns.items()
+        if np.isfinite(values[row])
+    ]
+
+
+def store(dam, when, **columns):
+    """Record columns of readings in one command."""
+    dam.host.pen.record([command(table(when, columns))])
+
+
+def flags(dam, sensor="PL1", after=0):
+    """Return the (time, test) of a sensor's outlier events after a position."""
+    events = (each.event for each in dam.host.twin.log.read(after, kinds=[OutlierFlagged]))
+    return sorted((clock.instant(e.time), e.test) for e in events if e.sensor == sensor)

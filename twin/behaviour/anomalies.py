@@ -20,14 +20,15 @@ from damtwin.twin.view import View
 LASTING = ("step", "drift", "frozen")
 _NEIGHBOURS = 6
 _DRIFT_SHOWS = 60 * times.DAY
+_REMINDED = 90 * times.DAY
 
 
 @dataclass(frozen=True)
 class Anomaly:
-    """A standing flag. That of a step's first reading is merged with the one that confirms it.
+    """The flags of one fault: a step's first two readings, and a lasting fault's reminders.
 
-    It began at `time`, as far as the flags tell. `shared_with` names neighbours, if enough of
-    them changed at about that time.
+    It began at `time`, as far as they tell, and the last is at `position`. `shared_with` names
+    neighbours, if enough of them changed at about that time.
     """
 
     position: int
@@ -119,4 +120,25 @@ def _merged(view: View, channel: str, flags: list[Anomaly]) -> list[Anomaly]:
             before = int(readings.time[max(int(np.searchsorted(readings.time, time)) - 1, 0)])
             if kept.pop((before, "spike"), None):
                 kept[time, test] = replace(kept[time, test], time=before)
-    return list(kept.values())
+    return _without_reminders(sorted(kept.values(), key=lambda each: each.time), readings)
+
+
+def _without_reminders(flags: list[Anomaly], readings: Series) -> list[Anomaly]:
+    """Merge the flags that only repeat a lasting fault. A step that lasts shows as a drift."""
+    merged: list[Anomaly] = []
+    places, shown = dict[str, int](), dict[str, int]()
+    for each in flags:
+        test = each.flag.test
+        if test == "frozen" and test in shown:
+            first, last = np.searchsorted(readings.time, (shown[test], each.time))
+            repeats = not np.ptp(readings.value[first : last + 1])
+        else:
+            repeats = test == "drift" and each.time - shown.get(test, times.BEGINNING) < _REMINDED
+        fault = "drift" if test == "step" else test
+        shown[fault] = each.time
+        if repeats:
+            merged[places[fault]] = replace(merged[places[fault]], position=each.position)
+        else:
+            places[fault] = len(merged)
+            merged.append(each)
+    return merged

@@ -1,19 +1,23 @@
 """The outlier test on arriving readings.
 
 A reading is judged against those that precede it in time and arrived before it. So its verdict
-does not depend on how the readings are cut into batches.
+does not depend on how the readings are cut into batches. A sensor's model judges what it can, and
+persist detection the rest.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from damtwin.events.catalog.calibrations import CalibrationCorrected
 from damtwin.events.catalog.readings import OutlierFlagged
 from damtwin.events.catalog.sensors import Sensor
 from damtwin.solver.detect import BASELINE, LOOK_BACK, Outliers, persist
 from damtwin.twin import times
+from damtwin.twin.behaviour.models import Model, in_service
 from damtwin.twin.readings.history import History
+from damtwin.twin.rules import residuals
 from damtwin.twin.rules.arrivals import Arrivals
 from damtwin.twin.view import View
 
@@ -27,15 +31,32 @@ def is_tested(sensor: Sensor) -> bool:
 
 def flag_outliers(view: View, new: Arrivals) -> Iterator[tuple[int, OutlierFlagged]]:
     """Yield the outliers among readings that are new, each with the number of its command."""
+    new = new.where(~new.void)
     tested = np.array([is_tested(sensor) for sensor in new.sensors], bool)
-    new = new.where(tested[new.channel] & ~new.void)
+    suspect: dict[int, times.Times] = {}
+    if models := _models(view, new, tested):
+        flags, suspect = residuals.judge(view, new, models)
+        yield from flags
+        tested[list(models.keys() - suspect.keys())] = False
+    for run, outliers in _persist(view, new.where(tested[new.channel])):
+        yield from _events(view, run, outliers, new, suspect)
+
+
+def _models(view: View, new: Arrivals, tested: NDArray[np.bool_]) -> dict[int, Model]:
+    fits, found = view.state.fits, {}
+    for number, sensor in enumerate(new.sensors) if fits else ():
+        if sensor.id in fits and tested[number] and (model := in_service(view, sensor.id)):
+            found[number] = model
+    return found
+
+
+def _persist(view: View, new: Arrivals) -> Iterator[tuple[Arrivals, Outliers]]:
     in_order = np.ones(len(new), bool)
     for number, part in new.late():
         in_order[part] = False
-        for run, outliers in _judge_late(view, new.channels[number], new[part]):
-            yield from _events(view, new, run, outliers)
+        yield from _judge_late(view, new.channels[number], new[part])
     if len(live := new.where(in_order)):
-        yield from _events(view, new, live, _judge_in_order(view, live))
+        yield live, _judge_in_order(view, live)
 
 
 def _judge_in_order(view: View, new: Arrivals) -> Outliers:
@@ -83,11 +104,14 @@ def _judge_late(view: View, channel: str, new: Arrivals) -> Iterator[tuple[Arriv
 
 
 def _events(
-    view: View, new: Arrivals, judged: Arrivals, outliers: Outliers
+    view: View, judged: Arrivals, outliers: Outliers, new: Arrivals, only: dict[int, times.Times]
 ) -> Iterator[tuple[int, OutlierFlagged]]:
+    """Yield the events. Of a channel in `only`, its model has dealt with all but those times."""
     for index, baseline, threshold in zip(*(part.tolist() for part in outliers), strict=True):
         number, time = judged.channel.item(index), judged.time.item(index)
         sensor = new.sensors[number]
+        if number in only and time not in only[number]:
+            continue
         if sensor.id in view.state.changes and _follows_change(view, new, number, time):
             continue
         event = OutlierFlagged(

@@ -59,7 +59,7 @@ def test_a_step_is_confirmed_by_its_second_reading_even_after_a_gap(gap):
 def test_a_frozen_gauge_is_found_within_five_readings():
     values = VALUES.copy()
     values[100:110] = values[100]
-    assert np.flatnonzero(judge(values) & Fault.FROZEN.value).tolist() == list(range(104, 110))
+    assert np.flatnonzero(judge(values) & Fault.FROZEN.value).tolist() == [104]
 
 
 def test_a_slow_drift_is_found_within_its_year_and_is_no_spike():
