@@ -53,9 +53,7 @@ def verdict(dam, *options):
         (["UPDATE events SET section = 'B08' WHERE position = 8"], 8),
         (["UPDATE events SET body = 'text' WHERE position = 2"], 2),
         (
-            [
-                "UPDATE events SET data = (SELECT data FROM events WHERE position = 5) WHERE position = 6"
-            ],
+            ["UPDATE events SET data = substr(data, 2) WHERE position = 6"],
             6,
         ),
         (["DELETE FROM events WHERE position = 1"], 1),
