@@ -62,7 +62,7 @@ class Reader:
         return typed
 
 
-def text_of(content: bytes) -> str:
+def text_of(content: bytes | bytearray) -> str:
     """Return UTF-8 text, with any other byte written out so that it can be held."""
     return content.decode("utf-8-sig", "backslashreplace")
 

@@ -5,13 +5,14 @@ import re
 from pathlib import PurePath
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from damtwin.events.catalog.base import Value
 from damtwin.events.catalog.layout import Layout, clock_rule
 
-Port = Annotated[StrictInt, Field(ge=1, le=65535)]
+Port = Annotated[int, Field(ge=1, le=65535)]
 Text = Annotated[str, Field(min_length=1)]
+_ONE_OR_MORE = BeforeValidator(lambda typed: [typed] if isinstance(typed, str | dict) else typed)
 
 
 class Source(Value):
@@ -99,8 +100,8 @@ class Broker(Messages):
     """An MQTT broker, and the topics to take from it."""
 
     port: Port | None = None
-    topics: Annotated[tuple[Text, ...], Field(min_length=1)]
-    protocol: Literal["5", "3.1.1"] = "5"
+    topics: Annotated[tuple[Text, ...], Field(min_length=1), _ONE_OR_MORE]
+    protocol: Annotated[Literal["5", "3.1.1"], BeforeValidator(str)] = "5"
     client_id: Text | None = None
     username: Text | None = None
     password_env: Text | None = None
@@ -131,9 +132,9 @@ class Broker(Messages):
 class Sources(Value):
     """The `[sources]` table."""
 
-    folder: tuple[Folder, ...] = ()
-    tcp: tuple[Collector, ...] = ()
-    mqtt: tuple[Broker, ...] = ()
+    folder: Annotated[tuple[Folder, ...], _ONE_OR_MORE] = ()
+    tcp: Annotated[tuple[Collector, ...], _ONE_OR_MORE] = ()
+    mqtt: Annotated[tuple[Broker, ...], _ONE_OR_MORE] = ()
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -12,7 +12,7 @@ from damtwin.api.failures import Busy, TooLarge
 from damtwin.api.ingest.messages import LONGEST_LINE, Reader, garbled, text_of
 from damtwin.api.ingest.settings import Collector
 from damtwin.api.ingest.status import Status, reason
-from damtwin.api.roles import Permission, Unauthenticated
+from damtwin.api.roles import Permission, Unauthenticated, require_own_sensors
 from damtwin.api.service import Service
 from damtwin.events.catalog.readings import HeldRow
 from damtwin.twin.batch import RecordReadings
@@ -42,7 +42,7 @@ class Listener:
             limit=LONGEST_LINE,
             backlog=source.connections,
             ssl=tls,
-            ssl_handshake_timeout=tls and GREETING_S,
+            ssl_handshake_timeout=GREETING_S if tls else None,
         )
         self._status.report(None)
         try:
@@ -104,6 +104,7 @@ class Listener:
         user.require(Permission.SEND)
         batch = self._reader.batch((("", line) for line in lines), service.twin.state)
         batch = replace(batch, held=held) if held else batch
+        require_own_sensors(service.twin.state, user.name, batch)
         answer = await service.runtime.record(RecordReadings(batch, user.name, status.route))
         status.delivered(answer)
         return answer

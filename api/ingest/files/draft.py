@@ -30,6 +30,17 @@ _KINDS: tuple[tuple[SensorKind, str, str], ...] = (
     ("flow", r"", r"(?i:l|m3|ft\*\*3)/(s|min)"),
     ("frequency", r"", r"Hz"),
 )
+_LOADS: tuple[tuple[SensorKind, str, str], ...] = (
+    (
+        "reservoir_level",
+        r"((reservoir|lake|pool|upstream|head) ?)?(water ?)?level|(reservoir|lake|pool) ?elevation"
+        r"|stau(spiegel|höhe)|seestand|niveau (de la )?retenue|nivel (del )?embalse|库水位",
+        _LENGTH,
+    ),
+    ("air_temperature", r"(air|ambient) ?temp(erature)?|t ?a(ir)?|lufttemperatur|气温", _HEAT),
+    ("rainfall", r"(daily )?(rain(fall)?|precip(itation)?)|niederschlag|pluie|降雨量", _SMALL),
+)
+"""Whole headings that name a load even without a unit, if just one column has such a heading."""
 _LONGEST = 160
 _PERIOD = re.compile(
     r"^$|\b(19|20)\d\d\b|^(sheet|tabelle|feuil|hoja|foglio|data|q) ?\d"
@@ -79,10 +90,21 @@ def merge_drafts(sheets: list[tuple[str, list[Sensor]]]) -> list[Sensor]:
                 draft = draft.model_copy(update=own)
             columns.setdefault(fold(draft.column or ""), draft)
     names = Counter(fold(draft.id) for draft in columns.values())
-    return [
+    merged = [
         draft.model_copy(update={"id": draft.column}) if names[fold(draft.id)] > 1 else draft
         for draft in columns.values()
     ]
+    return _with_loads(merged)
+
+
+def _with_loads(drafts: list[Sensor]) -> list[Sensor]:
+    for kind, named, units in _LOADS:
+        plain = [draft for draft in drafts if says(draft.id, re.compile(named))]
+        if len(plain) == 1 and not any(draft.kind == kind for draft in drafts):
+            (found,) = plain
+            if not found.unit or re.fullmatch(units, spelling(found.unit)):
+                drafts[drafts.index(found)] = found.model_copy(update={"kind": kind})
+    return drafts
 
 
 def _numeric_series(sheet: Sheet, heading: Heading, numbers: Numbers) -> list[Series]:

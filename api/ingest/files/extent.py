@@ -62,7 +62,7 @@ def _check_archive(archive: zipfile.ZipFile) -> bool:
     for name in archive.namelist():
         bound = _Bound()
         for piece in _pieces(archive, name):
-            plain = plain and b't="b"' not in piece
+            plain = plain and not (b"b" in piece and b't="b"' in piece)  # One byte is found faster.
             bound.cover(piece)
             if long_texts:
                 indices = re.findall(rb't="s"[^<]*<v>(\d+)<', piece)

@@ -100,7 +100,8 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def distinct(column: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
     """Return a column's different cells as text, and which of them stands in each row."""
-    if column.dtype != pl.String:
+    top = column.head(100)
+    if column.dtype != pl.String or 2 * len(top.rle()) < len(top):
         column = column.cast(pl.Datetime) if column.dtype == pl.Date else column
         runs = column.rle_id().to_numpy()
         cells, codes = distinct(as_text(column.filter(np.diff(runs, prepend=-1) > 0)))

@@ -100,7 +100,7 @@ def _batch(parts: list[Rows], sensors: Sequence[str], held: Sequence[HeldRow]) -
 
     def column(name: str) -> NDArray[Any]:
         """Lay one field out column by column, which groups a wide table by sensor."""
-        grids = [np.broadcast_to(rows[name].T, rows["raw"].T.shape).flatten() for rows in parts]
+        grids = [np.broadcast_to(rows[name].T, rows["raw"].T.shape).ravel() for rows in parts]
         return np.concatenate(grids) if grids[1:] else grids[0]
 
     sensor, time = column("sensor"), column("time")

@@ -55,7 +55,7 @@ def test_a_half_written_line_is_never_taken(dam):
         new.append(watched.poll())
     assert new == [(0, 0), (1, 0), (1, 0)]
     assert dam.column("Level") == [487.31, 487.35]
-    (arrival,) = dam.do("trace", sensor="Level", time="2026-03-02T11:00Z")["arrivals"]
+    (arrival,) = dam.do("trace", sensor="Level", time="2026-03-02T11:00Z")["events"]
     assert (arrival["file"], arrival["row"], arrival["actor"]) == ("a.dat", 6, "folder:in")
     assert [each["status"] for each in dam.do("imports")["imports"]] == ["finished"]
 
@@ -74,7 +74,7 @@ def test_a_file_cut_anywhere_and_restarts_lose_and_double_nothing(dam, monkeypat
         watched = Watched(dam) if chance.random() < 0.2 else watched
     assert list(map(sum, zip(*counts, strict=True))) == [40, 0]
     assert dam.column("PL1") == list(range(40))
-    assert dam.do("trace", sensor="PL1", time=hour(39))["arrivals"][0]["row"] == 41
+    assert dam.do("trace", sensor="PL1", time=hour(39))["events"][0]["row"] == 41
 
 
 @pytest.mark.parametrize("rotate", [os.rename, shutil.copy])

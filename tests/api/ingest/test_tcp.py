@@ -56,6 +56,15 @@ def test_only_those_who_may_send_are_heard_and_a_removed_user_is_cut_off(collect
         assert "was closed" in status(client)["note"]
 
 
+def test_a_logger_sends_only_for_its_own_sensors(collector):
+    with collector() as client:
+        token = client.post("users.add", name="own", role="logger", sensor=["PL1"])["token"]
+        with Logger(client.port, token) as logger:
+            assert logger.send(reading(1))["stored"] == 1
+            assert "may not send" in logger.send(reading(1, "PZ1"))["error"]
+        assert values(client, "PZ1") == []
+
+
 def test_length_connections_and_time_are_bounded(collector, monkeypatch):
     monkeypatch.setattr(tcp, "GREETING_S", 0.3)
     with collector("connections = 2\nidle_s = 0.5") as client:

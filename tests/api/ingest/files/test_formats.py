@@ -148,6 +148,20 @@ def test_a_draft_takes_kind_and_unit_only_where_they_are_clear(tmp_path):
     assert drafted(long) == [("7", "other", "mm", "7"), ("Weir", "flow", "L/s", "Weir")]
 
 
+@pytest.mark.parametrize(
+    ("heading", "kinds"),
+    [
+        ("Water_Level,Ta,Rainfall", ["reservoir_level", "air_temperature", "rainfall"]),
+        ("Level (ft),Air temperature,Temperature", ["reservoir_level", "air_temperature", "other"]),
+        ("Level,Water level,PZ1 level", ["other"] * 3),
+        ("Level (V),Rain (l/h),Tailwater level", ["other"] * 3),
+    ],
+)
+def test_a_plain_heading_names_a_load_unless_it_has_a_rival(tmp_path, heading, kinds):
+    path = save(tmp_path, f"time,{heading}\n{A},1,2,3\n")
+    assert [kind for _, kind, _, _ in drafted(path)] == kinds
+
+
 def test_sheets_are_drafted_as_instruments_unless_they_are_periods(tmp_path):
     rows = [["time", "Head"], [FIRST, 1]]
     path = save_workbook(tmp_path, **{"2025": rows, "2026": rows})
