@@ -1,46 +1,42 @@
 """A Python client for a running server. It works the same in scripts and in notebooks."""
 
-import asyncio
-import threading
+import itertools
 import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-import aiohttp
-import orjson
+from damtwin.api.link import Answer, Link, ServerError, Unreachable, as_json
 
-_Result = TypeVar("_Result")
-Answer = dict[str, Any]
+if TYPE_CHECKING:
+    import polars as pl
+
+__all__ = ["Client", "ServerError"]
 
 _UNFINISHED = ("waiting", "running")
-_SILENCE_S = 20
-"""A subscription that hears no heartbeat for this long takes its connection for lost."""
-
-
-class ServerError(Exception):
-    """The server refused a request, or failed. `status` is as in HTTP, and 0 for no reply."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+_SILENCE_S = 15
+"""A server that owes a heartbeat or a receipt, and is silent for this long, is taken for lost."""
+_FAILOVER_S = 45
+_READ_ONLY, _BUSY = 421, 429
+_PASSING = (0, 502, 503, 504)
+_REPEATABLE = ("readings", "import")
+"""The commands that store nothing twice, and so can be sent again when no reply came."""
 
 
 class Client:
     """`Client("http://127.0.0.1:8750", token).state()`; close it, or use it in a `with`.
 
     Keyword arguments are an operation's fields, with `start` and `end` for `from` and `to`.
+    Given several addresses of one dam, it finds the writer and waits out a failover.
     """
 
-    def __init__(self, address: str, token: str, *, actor: str = "") -> None:
-        self._address = address.rstrip("/")
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        headers = {"Authorization": f"Bearer {token}", "Damtwin-Actor": quote(actor)}
-        self._session = self._wait(_session(headers))
+    def __init__(self, address: str | Sequence[str], token: str, *, actor: str = "") -> None:
+        listed = [address] if isinstance(address, str) else address
+        self._addresses = list(dict.fromkeys(each.rstrip("/") for each in listed))
+        self._answering = self._addresses[0]
+        self._link = Link({"Authorization": f"Bearer {token}", "Damtwin-Actor": quote(actor)})
 
     def state(self, **fields: Any) -> Answer:
         """Return the twin now, or `at` a time as `known` at a time or position."""
@@ -64,11 +60,26 @@ class Client:
 
     def get(self, operation: str, /, **fields: Any) -> Answer:
         """Put any question, such as `get("trace", sensor="PL1", time="2026-03-02")`."""
-        return self._wait(self._request("GET", operation, params=_query(fields)))
+        return self._request("GET", operation, params=_query(fields))
 
     def post(self, operation: str, /, **fields: Any) -> Answer:
         """Give any command, such as `post("imports.undo", id=..., reason=...)`."""
-        return self._wait(self._request("POST", operation, data=_json(fields)))
+        return self._request("POST", operation, data=as_json(fields))
+
+    def frame(self, operation: str, /, **fields: Any) -> "pl.DataFrame":
+        """Return a question's list of rows as a data frame: `frame("series", sensor="PL1")`."""
+        import polars as pl
+
+        tables = (
+            rows
+            for rows in self.get(operation, **fields).values()
+            if isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
+        )
+        if (rows := max(tables, key=len, default=None)) is None:
+            raise ValueError(f"The answer to {operation} has no list of rows. Use `get`.")
+        table = pl.DataFrame(rows, infer_schema_length=None, strict=False)
+        instants = pl.selectors.matches("^(time|recorded)$") & pl.selectors.string()
+        return table.with_columns(instants.str.to_datetime("%+", time_zone="UTC"))
 
     def run(
         self,
@@ -94,45 +105,52 @@ class Client:
     def upload(self, path: str | Path, **fields: Any) -> Answer:
         """Import a file."""
         params = _query({"name": Path(path).name} | fields)
-        with Path(path).open("rb") as file:
-            return self._wait(self._request("POST", "import", params=params, data=file))
+        return self._request("POST", "import", params=params, source=Path(path))
 
     def download(self, operation: str, path: str | Path, /, **fields: Any) -> None:
-        """Save what `export`, `archive` or the like gives."""
-        self._wait(self._request("GET", operation, Path(path), params=_query(fields)))
+        """Save what `export`, `archive` or the like gives. The file appears once it is whole."""
+        self._request("GET", operation, params=_query(fields), target=Path(path))
 
-    def subscribe(self, after: int | None = None, **fields: Any) -> Iterator[Answer]:
+    def subscribe(
+        self, after: int | None = None, heartbeat: bool = False, **fields: Any
+    ) -> Iterator[Answer]:
         """Yield the snapshot and then each update, once and in order.
 
-        A lost connection is made again, and the stream resumes where it was.
+        A lost connection is made again, and the stream resumes where it was. With `heartbeat`,
+        heartbeats come too, and each failure to connect as one whose `problems` say why.
         """
-        pause_s = 0.0
-        while True:
+        pause_s, untried = 0.1, len(self._addresses)
+        for address in itertools.cycle(self._addresses):
             request = fields | {"type": "subscribe", "after": after, "heartbeat": True}
             try:
-                for message in self._frames(request, _SILENCE_S):
-                    pause_s = 0.1
-                    if message["type"] != "heartbeat":
-                        after = message["position"]
+                for message in self._link.frames(f"{address}/ws", request, _SILENCE_S):
+                    after, untried = message["position"], -1
+                    if heartbeat or message["type"] != "heartbeat":
                         yield message
+                    if message.get("problems") and len(self._addresses) > 1:
+                        break
+                    pause_s = 0.1
             except ServerError as error:
-                if not pause_s or 400 <= error.status < 500:  # never connected, or refused
+                untried -= 1
+                if untried == 0 or (400 <= error.status < 500 and error.status != _BUSY):
                     raise
-            time.sleep(pause_s := min(2 * pause_s, 5))
+                if heartbeat:
+                    yield {"type": "heartbeat", "position": after, "problems": [str(error)]}
+            time.sleep(pause_s)
+            pause_s = min(1.5 * pause_s, 2)
 
     def replay(self, **fields: Any) -> Iterator[Answer]:
         """Yield the frames of a past period."""
-        for message in self._frames(fields | {"type": "replay"}, None):
+        for message in self._link.frames(
+            f"{self._answering}/ws", fields | {"type": "replay"}, None
+        ):
             if message["type"] == "result":
                 return
             yield message
 
     def close(self) -> None:
         """Close the connections."""
-        self._wait(self._session.close())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        self._link.close()
 
     def __enter__(self) -> Self:
         return self
@@ -140,57 +158,25 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _wait(self, work: Coroutine[Any, Any, _Result]) -> _Result:
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        try:
-            return future.result()
-        except (aiohttp.ClientError, TimeoutError) as error:
-            status = getattr(error, "status", 0)
-            raise ServerError(status, f"The call to {self._address} failed: {error}") from error
-        finally:
-            future.cancel()
-
-    async def _request(
-        self, method: str, operation: str, target: Path | None = None, **options: Any
-    ) -> Answer:
-        url = f"{self._address}/api/{operation.replace('.', '/')}"
-        async with self._session.request(method, url, **options) as response:
-            if not response.ok:
-                raise ServerError(response.status, (await response.json())["message"])
-            if target is None:
-                return dict(orjson.loads(await response.read()))
-            with target.open("wb") as file:
-                async for block in response.content.iter_any():
-                    file.write(block)
-            return {}
-
-    def _frames(self, request: Answer, silence_s: float | None) -> Iterator[Answer]:
-        socket = self._wait(self._connect(request))
-        try:
-            while True:
-                frame = self._wait(socket.receive(silence_s))
-                if frame.type is not aiohttp.WSMsgType.TEXT:
-                    raise ServerError(0, f"The connection to {self._address} was lost.")
-                if (message := orjson.loads(frame.data))["type"] == "error":
-                    raise ServerError(message["status"], message["message"])
-                yield message
-        finally:
-            if not self._session.closed:
-                self._wait(socket.close())
-
-    async def _connect(self, request: Answer) -> aiohttp.ClientWebSocketResponse:
-        socket = await self._session.ws_connect(f"{self._address}/ws", max_msg_size=0)
-        await socket.send_str(_json({"id": 1} | request).decode())
-        return socket
-
-
-async def _session(headers: dict[str, str]) -> aiohttp.ClientSession:
-    timeout = aiohttp.ClientTimeout(sock_connect=10)  # a study may take any time
-    return aiohttp.ClientSession(headers=headers, timeout=timeout)
-
-
-def _json(fields: Answer) -> bytes:
-    return orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
+    def _request(self, method: str, operation: str, **options: Any) -> Answer:
+        """Try the addresses in turn, but never send again what may have been done once."""
+        addresses, address = self._addresses, self._answering
+        deadline = time.monotonic() + _FAILOVER_S * (len(addresses) > 1)
+        silence_s = _SILENCE_S if operation == "readings" and len(addresses) > 1 else None
+        while True:
+            url = f"{address}/api/{operation.replace('.', '/')}"
+            try:
+                answer = self._link.request(method, url, silence_s, **options)
+            except ServerError as error:
+                is_undone = isinstance(error, Unreachable) or error.status == _READ_ONLY
+                repeats = error.status in _PASSING and (method == "GET" or operation in _REPEATABLE)
+                if not (is_undone or repeats) or time.monotonic() >= deadline:
+                    raise
+                address = addresses[(addresses.index(address) + 1) % len(addresses)]
+                time.sleep(0.05)
+            else:
+                self._answering = address
+                return answer
 
 
 def _query(fields: Answer) -> list[tuple[str, str]]:

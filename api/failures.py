@@ -21,11 +21,16 @@ class Busy(Refused):
     """The server has reached a stated limit of work. Trying again later is safe."""
 
 
+class ReadOnly(Refused):
+    """A change was sent to a server that only follows the log. Nothing was done."""
+
+
 _STATUS: dict[type[Exception], int] = {
     Unauthenticated: 401,
     Forbidden: 403,
     NotFound: 404,
     TooLarge: 413,
+    ReadOnly: 421,
     Busy: 429,
     Refused: 400,
     ModelError: 400,

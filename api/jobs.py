@@ -2,14 +2,17 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from functools import partial
 
-from damtwin.api.failures import failure
+from damtwin.api.failures import EXPECTED, failure
 from damtwin.api.operations.base import Call
 from damtwin.api.operations.registry import DUE, OPERATIONS
 from damtwin.api.service import Service
+from damtwin.events.errors import Unavailable, WriterBusy
 from damtwin.twin.errors import Refused
-from damtwin.twin.rules import jobs
+from damtwin.twin.requests import Answer, Decide
+from damtwin.twin.rules import attempts, jobs
 from damtwin.twin.state.jobs import Job
 
 SERVER = "server:"
@@ -21,13 +24,13 @@ _log = logging.getLogger(__name__)
 
 
 class Jobs:
-    """An open job is in the log, so one that a restart interrupts is simply run again."""
+    """An open job is in the log, so one that loses its worker or its server is run again."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
         self._requested = asyncio.Event()
         self._resting: dict[str, float] = {}
-        service.runtime.listeners.append(self._notice)
+        service.listeners.append(self._notice)
 
     async def run(self) -> None:
         """Work until cancelled."""
@@ -39,11 +42,11 @@ class Jobs:
                 await asyncio.sleep(_LOOK_EVERY_S)
 
     def _notice(self) -> None:
-        if self._service.twin.state.jobs:
+        if self._service.state.jobs:
             self._requested.set()
 
     async def _step(self) -> None:
-        if waiting := self._service.twin.state.jobs:
+        if waiting := self._service.state.jobs:
             await self._carry_out(min(waiting), waiting[min(waiting)])
             return
         self._requested.clear()
@@ -55,7 +58,7 @@ class Jobs:
 
     async def _start_due(self) -> None:
         service, now = self._service, asyncio.get_running_loop().time()
-        view, time = service.twin.view(), service.runtime.writer.clock()
+        view, time = await service.in_thread(service.twin.view), service.clock()
         due = await service.in_thread(lambda: [job for ask in DUE for job in ask(view, time)])
         for operation, request in due:
             if now >= self._resting.get(operation.name, now):
@@ -64,28 +67,53 @@ class Jobs:
                 )
 
     async def _carry_out(self, number: int, job: Job) -> None:
-        service = self._service
+        service, execute = self._service, self._service.runtime.execute
+        about = {"job": number, "operation": job.event.operation}
+        if job.actor == SERVER:  # until it succeeds, so that one that fails does not come back
+            rested = asyncio.get_running_loop().time() + _REST_AFTER_FAILURE_S
+            self._resting[job.event.operation] = rested
+        await execute(partial(attempts.decide_attempt, number), SERVER)
+        if number not in service.state.jobs:
+            return
+        service.progress_of[number] = 0
+        try:
+            found = await service.in_thread(partial(self._study, number, job))
+            await execute(partial(jobs.decide_finish, number, found), job.actor)
+        except asyncio.CancelledError:
+            with suppress(Unavailable, WriterBusy):
+                await execute(partial(attempts.decide_pause, number), SERVER)
+            raise
+        except (Unavailable, WriterBusy) as error:
+            _log.warning("A job was cut short: %s", error, extra=about)
+        except Exception as error:
+            await execute(partial(jobs.decide_fail, number, failure(error)[1]), SERVER)
+        else:
+            self._resting.pop(job.event.operation, None)
+            _log.info("A job is done.", extra=about)
+        finally:
+            del service.progress_of[number]
+
+    def _study(self, number: int, job: Job) -> Answer | Decide:
+        service, operation = self._service, OPERATIONS[job.event.operation]
 
         def progress(done: float, total: float) -> None:
-            if number not in service.twin.state.jobs:
+            if number not in service.state.jobs:
                 raise Refused("The job was cancelled.")
             service.progress_of[number] = min(done / (total or 1), 1)
 
-        service.progress_of[number] = 0
-        try:
-            operation = OPERATIONS[job.event.operation]
-            request = operation.request.model_validate(job.event.request)
-            call = Call(service, job.actor, progress)
-            found = await service.in_thread(
-                partial(service.study, str(operation.target), request, call, quick=False)
-            )
-            await service.runtime.execute(partial(jobs.decide_finish, number, found), job.actor)
-        except Exception as error:
-            if job.actor == SERVER:
-                rested = asyncio.get_running_loop().time() + _REST_AFTER_FAILURE_S
-                self._resting[job.event.operation] = rested
-            await service.runtime.execute(
-                partial(jobs.decide_fail, number, failure(error)[1]), SERVER
-            )
-        finally:
-            del service.progress_of[number]
+        request = operation.request.model_validate(job.event.request)
+        call = Call(service, job.actor, progress)
+        return service.study(str(operation.target), request, call, quick=False)
+
+
+async def keep_warm(service: Service) -> None:
+    """Solve a what-if for each new model, so that nobody waits for its factorisation."""
+    warm, whatif = None, OPERATIONS["whatif"]
+    while True:
+        state = service.state
+        if state.structure and warm != (warm := (state.structure, state.model.version)):
+            with suppress(*EXPECTED):
+                await service.in_thread(
+                    partial(whatif.run, Call(service, SERVER), whatif.request())
+                )
+        await asyncio.sleep(1)

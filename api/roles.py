@@ -20,6 +20,8 @@ class Permission(Flag):
     ADMINISTER = auto()
 
 
+ANYONE = Permission(0)
+"""What any valid token may do."""
 _OPERATOR = Permission.READ | Permission.SEND | Permission.OPERATE
 ROLES: dict[Role, Permission] = {
     "viewer": Permission.READ,
@@ -27,7 +29,7 @@ ROLES: dict[Role, Permission] = {
     "operator": _OPERATOR,
     "engineer": _OPERATOR | Permission.ENGINEER,
     "auditor": Permission.READ | Permission.AUDIT,
-    "admin": ~Permission(0),
+    "admin": ~ANYONE,
 }
 
 
@@ -49,8 +51,13 @@ class User:
     def require(self, permission: Permission) -> None:
         """Raise Forbidden unless the user's role has the permission."""
         if permission not in ROLES[self.role]:
-            able = ", ".join(role for role, granted in ROLES.items() if permission in granted)
+            able = ", ".join(roles_with(permission))
             raise Forbidden(f"The role {self.role} may not do this. It takes one of: {able}.")
+
+
+def roles_with(permission: Permission) -> list[Role]:
+    """Return the roles that have a permission."""
+    return [role for role, granted in ROLES.items() if permission in granted]
 
 
 def require_own_sensors(state: State, actor: str, batch: Batch) -> None:

@@ -1,76 +1,115 @@
 """The one place where a server's parts are wired together."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from damtwin.api import duties
 from damtwin.api.background import running
+from damtwin.api.door import Door
 from damtwin.api.http import pages, routes
+from damtwin.api.http.access import Access
+from damtwin.api.http.listening import listening
 from damtwin.api.ingest import live
-from damtwin.api.jobs import Jobs
+from damtwin.api.jobs import Jobs, keep_warm
 from damtwin.api.notify.watch import alarming
 from damtwin.api.service import Service
 from damtwin.api.site import Site
 from damtwin.api.ws.session import Sockets
 from damtwin.api.ws.stream import Stream
+from damtwin.events.database import Database
 from damtwin.twin import times
-from damtwin.twin.errors import Refused
+from damtwin.twin.replay import Twin
 from damtwin.twin.runtime import Runtime
 from damtwin.twin.writer import Clock, Writer
 
-HOST = "127.0.0.1"
+_LOOPBACK = Door()
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Server:
-    """A site that is being served."""
+    """A site that is being served. `deposed` is set once another server has become its writer."""
 
     address: str
+    port: int
+    local_address: str
     service: Service
+    deposed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 @asynccontextmanager
-async def serving(site: Site, port: int, clock: Clock = times.now) -> AsyncIterator[Server]:
-    """Serve a site on loopback for the length of the block. Port 0 takes any free one."""
+async def serving(
+    site: Site,
+    port: int,
+    clock: Clock = times.now,
+    door: Door = _LOOPBACK,
+    database: Database | None = None,
+) -> AsyncIterator[Server]:
+    """Serve a site as its writer, for the length of the block. Port 0 takes any free one."""
     async with AsyncExitStack() as stack:
-        stack.callback((database := site.database()).close)
+        stack.callback((database := database or site.database()).close)
         await asyncio.to_thread(database.claim, patience_s=3)
         runtime = Runtime(await asyncio.to_thread(Writer, database, clock))
-        service = Service(runtime, site.url)
+        service = Service(runtime.twin, site.url, clock, runtime)
         stack.push_async_callback(service.close)
-        stream = Stream(service.twin)
-        sockets = Sockets(service, stream)
-        runtime.listeners += [stream.wake, sockets.drop_removed_users]
-        await stack.enter_async_context(running(stream.run()))
         await stack.enter_async_context(running(Jobs(service).run()))
+        await stack.enter_async_context(running(keep_warm(service)))
         await stack.enter_async_context(live.collecting(site, service))
         await stack.enter_async_context(alarming(site, service))
-        address = await stack.enter_async_context(_listening(service, sockets, port))
-        site.announce(address, service.gate.local_token)
-        stack.callback(site.withdraw)
-        yield Server(address, service)
+        server = await stack.enter_async_context(_answering(service, door, port))
+        await stack.enter_async_context(duties.writing(service, server.deposed))
+        site.announce(*(announced := (server.local_address, service.gate.local_token)))
+        stack.callback(lambda: site.server() == announced and site.withdraw())
+        yield server
 
 
 @asynccontextmanager
-async def _listening(service: Service, sockets: Sockets, port: int) -> AsyncIterator[str]:
-    app = web.Application(middlewares=[routes.refusals])
-    app.add_routes(
-        [*routes.routes(service), *pages.routes(service), web.get("/ws", sockets.handle)]
-    )
-    # An access log would hold the token of a browser's first address.
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=3)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, HOST, port, backlog=2048).start()
-        except OSError as error:
-            raise Refused(
-                f"Cannot listen on port {port}; choose another. {error.strerror}"
-            ) from None
-        yield f"http://{HOST}:{runner.addresses[0][1]}"
-    finally:
-        sockets.drop()
-        await runner.cleanup()
+async def following(
+    site: Site, port: int, clock: Clock = times.now, door: Door = _LOOPBACK
+) -> AsyncIterator[Server]:
+    """Serve a site that another server writes, for the length of the block."""
+    async with AsyncExitStack() as stack:
+        stack.callback((database := site.database()).close)
+        service = Service(await asyncio.to_thread(Twin.open, database), site.url, clock, None)
+        stack.push_async_callback(service.close)
+        await stack.enter_async_context(duties.keeping_up(service))
+        yield await stack.enter_async_context(_answering(service, door, port))
+
+
+async def take_turns(
+    site: Site, port: int, door: Door, standby: bool, ready: Callable[[Server], None]
+) -> None:
+    """Write while the claim is ours, and follow while it is another's, until cancelled."""
+    database = site.database()
+    while True:
+        if standby:
+            async with following(site, port, door=door) as server:
+                ready(server)
+                await duties.win_claim(database)
+            port = server.port
+        async with serving(site, port, door=door, database=database) as server:
+            ready(server)
+            await server.deposed.wait()
+        _log.warning("Another server has become the writer. This one stands by.")
+        port, standby = server.port, True
+
+
+@asynccontextmanager
+async def _answering(service: Service, door: Door, port: int) -> AsyncIterator[Server]:
+    access, stream = Access(service.gate, door), Stream(service)
+    sockets = Sockets(service, stream, access)
+    app = web.Application(middlewares=[routes.refusals(service)])
+    app.add_routes([*routes.routes(service, access), *pages.routes(service, access)])
+    app.router.add_get("/ws", sockets.handle)
+    app.on_shutdown.append(sockets.close)
+    async with running(stream.run()), listening(app, door, port) as (port, local_address):
+        about = {"address": door.address(port), "writer": service.writes}
+        _log.info("Serving.", extra=about)
+        yield Server(door.address(port), port, local_address, service)
+    _log.info("Stopped serving.", extra=about)

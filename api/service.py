@@ -8,37 +8,85 @@ from pathlib import Path
 from typing import TypeVar
 
 from damtwin.api.auth import Gate
+from damtwin.api.failures import ReadOnly
+from damtwin.api.health import Health
+from damtwin.api.metrics import Metrics
 from damtwin.api.operations.base import Call, Operation
 from damtwin.api.operations.readings import SendReadings, to_command
-from damtwin.api.roles import User
+from damtwin.api.roles import Permission, User
 from damtwin.api.workers import MOST_WAITING, Worker
+from damtwin.events.errors import Unavailable
+from damtwin.twin.replay import Twin
 from damtwin.twin.requests import Answer, Decide, Request
 from damtwin.twin.runtime import Blocking, Runtime
+from damtwin.twin.writer import Clock
 
 _Result = TypeVar("_Result")
 _THREADS = 2 * MOST_WAITING + 16  # waiting studies must leave threads for the questions
 
 
 class Service:
-    """The host of a server. Nothing that it is asked runs on the event loop."""
+    """The host of a server. Nothing that it is asked runs on the event loop.
 
-    def __init__(self, runtime: Runtime, url: str) -> None:
-        self.runtime, self.twin, self.database = runtime, runtime.twin, runtime.twin.database
-        self.pen = Blocking(runtime)
+    Without a runtime it only follows the log. `state` and `position` are for the event loop:
+    unlike the twin's own, they never run backwards while the twin is being rebuilt.
+    """
+
+    def __init__(self, twin: Twin, url: str, clock: Clock, runtime: Runtime | None) -> None:
+        self.twin, self.database, self.clock = twin, twin.database, clock
+        self.state, self.position = twin.state, twin.head.position
+        self.listeners: list[Callable[[], None]] = []
+        """Called on the event loop after each commit, and at least every few seconds."""
         self.progress_of: dict[int, float] = {}
-        self.gate = Gate(self.twin)
+        self.gate = Gate(self.database, lambda: self.state.users, clock)
+        self.health, self.metrics = Health(), Metrics()
+        self._writing = runtime and (runtime, Blocking(runtime))
         self._quick, self._long = Worker(url, niceness=2), Worker(url, niceness=10)
-        self._threads = ThreadPoolExecutor(_THREADS, "operation")
+        self._threads, self._closing = ThreadPoolExecutor(_THREADS, "operation"), False
+        if runtime:
+            runtime.listeners.append(self.advance)
+        gauge = self.metrics.gauge
+        gauge("position", "The last event that this server has applied.", lambda: self.position)
+        gauge("writer", "1 if this server writes the log.", lambda: self.writes)
+        gauge("healthy", "1 if /health succeeds.", lambda: not self.health.problems())
+        gauge("open_jobs", "Jobs that run or wait.", lambda: len(self.state.jobs))
+
+    @property
+    def writes(self) -> bool:
+        """Whether this server is the writer."""
+        return self._writing is not None
+
+    @property
+    def runtime(self) -> Runtime:
+        """The way to the writer, from the event loop."""
+        return self._writer()[0]
+
+    @property
+    def pen(self) -> Blocking:
+        """The way to the writer, from another thread."""
+        return self._writer()[1]
+
+    def advance(self) -> None:
+        """Take note of what the twin has applied, and tell the listeners."""
+        if (position := self.twin.head.position) >= self.position:
+            self.state, self.position = self.twin.state, position
+        for listener in self.listeners:
+            listener()
+
+    def allow(self, user: User, permission: Permission, writes: bool = False) -> None:
+        """Refuse a request that this user may not make of this server, before reading it."""
+        self.gate.allow(user, permission)
+        if writes:
+            self._writer()
 
     async def call(
         self, operation: Operation, request: Request, user: User, route: str, file: Path = Path()
     ) -> Answer:
-        """Run an operation for a user who has its permission."""
-        if isinstance(request, SendReadings):  # the busiest path needs no thread of its own
-            return await self.runtime.record(to_command(self.twin.state, request, user.name, route))
-        return await self.in_thread(
-            partial(operation.run, Call(self, user.name, file=file), request)
-        )
+        """Run an operation that was allowed."""
+        if type(request) is SendReadings:  # the busiest path needs no thread of its own
+            return await self.runtime.record(to_command(self.state, request, user.name, route))
+        call = Call(self, user.name, self._go_on, file)
+        return await self.in_thread(partial(operation.run, call, request))
 
     async def in_thread(self, work: Callable[[], _Result]) -> _Result:
         """Run blocking work off the event loop."""
@@ -49,8 +97,19 @@ class Service:
         return (self._quick if quick else self._long).run(target, request, call.progress)
 
     async def close(self) -> None:
-        """End the studies, let commands under way finish, and close the writer."""
+        """End studies and imports, let commands under way finish, and close the writer."""
+        self._closing = True
         self._quick.close()
         self._long.close()
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
-        await self.runtime.close()
+        if self.writes:
+            await self.runtime.close()
+
+    def _writer(self) -> tuple[Runtime, Blocking]:
+        if self._writing is None:
+            raise ReadOnly("This server only reads the log. Send changes to the one that writes.")
+        return self._writing
+
+    def _go_on(self, done: float, total: float) -> None:
+        if self._closing:
+            raise Unavailable("The server is shutting down. Send the request again.")

@@ -17,16 +17,23 @@ def new() -> tuple[str, str]:
 def store(database: Database, token: str, grant: str) -> None:
     """Keep the token's hash. The token opens nothing until the log names its grant."""
     with database.write() as connection:
-        connection.execute(tokens.insert(), {"digest": _digest(token), "grant_id": grant})
+        connection.execute(tokens.insert(), {"digest": digest(token), "grant_id": grant})
 
 
 def grant_of(database: Database, token: str) -> str | None:
     """Return the grant that `token` was issued with, if any."""
-    query = sa.select(tokens.c.grant_id).where(tokens.c.digest == _digest(token))
+    query = sa.select(tokens.c.grant_id).where(tokens.c.digest == digest(token))
     with database.read() as connection:
         grant: str | None = connection.scalar(query)
     return grant
 
 
-def _digest(token: str) -> str:
+def digests(database: Database) -> dict[str, str]:
+    """Return the hash of each token, by its grant."""
+    with database.read() as connection:
+        return {row.grant_id: row.digest for row in connection.execute(sa.select(tokens))}
+
+
+def digest(token: str) -> str:
+    """Return the hash under which a token is kept."""
     return sha256(token.encode(errors="replace")).hexdigest()

@@ -2,17 +2,22 @@
 
 import asyncio
 import gc
-import logging
 import signal
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
+from damtwin.api import logs
+
 if sys.platform == "win32":
     from asyncio import run
 else:
+    import resource
+
     from uvloop import run
+
+_OPEN_FILES = 16_384
 
 
 def until_stopped(work: Coroutine[Any, Any, None]) -> None:
@@ -25,7 +30,11 @@ def until_stopped(work: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logs.start()
+    if sys.platform != "win32":  # the usual 1,024 would not hold one token's sockets
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
     gc.freeze()  # a full collection would otherwise walk every imported module, and pause senders
     gc.set_threshold(50_000)
     run(stoppable())

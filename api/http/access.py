@@ -1,29 +1,57 @@
 """Who is behind an HTTP request: a bearer token, or a browser's session cookie."""
 
-from urllib.parse import unquote
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+from zlib import crc32
 
 from aiohttp import web
 
 from damtwin.api.auth import Gate
+from damtwin.api.door import Door
 from damtwin.api.roles import Forbidden, User
 
-ACTOR_HEADER = "Damtwin-Actor"
+_ACTOR_HEADER = "Damtwin-Actor"
+_FOREIGN = "Requests from a page of another origin are not accepted."
 
 
-def cookie_name(http: web.Request) -> str:
-    """Return the cookie's name. Cookies ignore ports, and one machine may serve several dams."""
-    return f"damtwin-{http.url.port}"
+@dataclass(frozen=True)
+class Access:
+    """The gate, as browsers and scripts meet it."""
 
+    gate: Gate
+    door: Door
 
-def token_of(http: web.Request) -> str:
-    """Return the request's token, refusing a page of another origin."""
-    origin = http.headers.get("Origin")
-    if origin is not None and origin.partition("://")[2] != http.host:
-        raise Forbidden("Requests from a page of another origin are not accepted.")
-    scheme, _, token = http.headers.get("Authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else http.cookies.get(cookie_name(http), "")
+    async def admit(self, http: web.Request) -> tuple[str, User]:
+        """Return the request's token and its user. A page of another origin is refused."""
+        headers = http.headers
+        if (origin := headers.get("Origin")) is not None and not self._is_own(origin, http):
+            raise Forbidden(f"{_FOREIGN} Behind a proxy, give `damtwin serve` --proxy.")
+        scheme, _, token = headers.get("Authorization", "").partition(" ")
+        token = token.strip() if scheme.lower() == "bearer" else self._cookie(http)
+        return token, await self.gate.admit(token, unquote(headers.get(_ACTOR_HEADER, ""))[:200])
 
+    def remember(self, http: web.Request, response: web.StreamResponse, token: str) -> None:
+        """Give a browser its session cookie."""
+        response.set_cookie(
+            self._cookie_name(http),
+            token,
+            path=urlsplit(self.door.proxy or "").path.rstrip("/") + "/",
+            secure=self.door.is_secure,
+            httponly=True,
+            samesite="Strict",
+        )
 
-async def user_of(gate: Gate, http: web.Request) -> User:
-    """Return the request's user, or raise Unauthenticated."""
-    return await gate.admit(token_of(http), unquote(http.headers.get(ACTOR_HEADER, ""))[:200])
+    def _is_own(self, origin: str, http: web.Request) -> bool:
+        return origin == (self.door.origin or f"{http.scheme}://{http.host}")
+
+    def _cookie(self, http: web.Request) -> str:
+        """SameSite lets other ports and subdomains through, so the browser's word is asked too."""
+        token, headers = http.cookies.get(self._cookie_name(http), ""), http.headers
+        is_foreign = headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
+        if token and (is_foreign or (http.method == "POST" and "Origin" not in headers)):
+            raise Forbidden(f"{_FOREIGN} A script sends `Authorization: Bearer TOKEN`.")
+        return token
+
+    def _cookie_name(self, http: web.Request) -> str:
+        """Cookies ignore ports, and one machine may serve several dams."""
+        return f"damtwin-{crc32((self.door.proxy or http.host).encode(errors='replace')):x}"

@@ -1,6 +1,8 @@
 """One route for each operation: who asks, what they send, and the answer or the refusal."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,10 +10,11 @@ from typing import Any
 
 import orjson
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 
 from damtwin.api.failures import TooLarge, failure
 from damtwin.api.fields import shape_of
-from damtwin.api.http.access import user_of
+from damtwin.api.http.access import Access
 from damtwin.api.operations.base import MEGABYTE, Operation, Transfer
 from damtwin.api.operations.registry import OPERATIONS
 from damtwin.api.roles import User
@@ -19,15 +22,17 @@ from damtwin.api.service import Service
 from damtwin.twin.errors import Refused
 from damtwin.twin.requests import Answer, Request
 
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+SILENCE_S = 60
+"""How long a request's body may pause."""
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_JSON = _PRIVATE | {"Content-Type": "application/json"}
 
 
-def routes(service: Service) -> list[web.RouteDef]:
+def routes(service: Service, access: Access) -> list[web.RouteDef]:
     """Return the routes. A GET's one argument can also be the end of its path."""
     found = []
     for operation in OPERATIONS.values():
-        paths, handler = [operation.path], partial(_handle, service, operation)
+        paths, handler = [operation.path], partial(_handle, service, access, operation)
         if operation.method == "GET" and len(operation.arguments) == 1:
             paths.append(f"{operation.path}/{{{operation.arguments[0]}:.+}}")
         found += [web.route(operation.method, path, handler) for path in paths]
@@ -36,44 +41,57 @@ def routes(service: Service) -> list[web.RouteDef]:
 
 def reply(answer: Answer, status: int = 200) -> web.Response:
     """Return an answer as JSON, in which NaN is null."""
-    body = orjson.dumps(answer)
-    return web.Response(body=body, status=status, content_type="application/json", headers=_PRIVATE)
+    return web.Response(body=orjson.dumps(answer), status=status, headers=_JSON)
 
 
-@web.middleware
-async def refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Turn every error into JSON with one message."""
-    try:
-        return await handler(request)
-    except web.HTTPError as error:
-        status, message = (
-            error.status,
-            f"{error.reason}: {request.method} {request.rel_url.raw_path[:200]}",
-        )
-    except ConnectionError:
-        status, message = 400, "The connection was lost."
-    except Exception as error:
-        status, message = failure(error)
+def refusals(service: Service) -> Middleware:
+    """Return the middleware that times each request, and turns every error into one message."""
+    requests = service.metrics.requests
+
+    @web.middleware
+    async def answer(http: web.Request, handler: Handler) -> web.StreamResponse:
+        began, resource = time.perf_counter(), http.match_info.route.resource
+        try:
+            response = await handler(http)
+        except Exception as error:
+            response = _refusal(error, http)
+        route = resource.canonical if resource else "unknown"
+        requests(route, response.status).observe(time.perf_counter() - began)
+        return response
+
+    return answer
+
+
+def _refusal(error: Exception, http: web.Request) -> web.Response:
+    if isinstance(error, web.HTTPError):
+        path = http.rel_url.raw_path[:200].encode(errors="replace").decode()
+        return reply({"message": f"{error.reason}: {http.method} {path}"}, error.status)
+    if isinstance(error, ConnectionError):
+        return reply({"message": "The connection was lost."}, 400)
+    status, message = failure(error)
     return reply({"message": message}, status)
 
 
-async def _handle(service: Service, operation: Operation, http: web.Request) -> web.StreamResponse:
-    user = await user_of(service.gate, http)
-    user.require(operation.permission)
+async def _handle(
+    service: Service, access: Access, operation: Operation, http: web.Request
+) -> web.StreamResponse:
+    token, user = await access.admit(http)
+    service.allow(user, operation.permission, operation.writes)
     if operation.transfer is not Transfer.NONE:
         with TemporaryDirectory() as folder:
-            return await _transfer(service, operation, http, user, Path(folder, "file"))
-    if operation.method == "GET":
+            return await _transfer(service, operation, http, token, user, Path(folder, "file"))
+    if http.method == "GET":
         request = _from_query(operation, http)
     else:
         body = bytearray()
         await _receive(http, operation.largest, body.extend)
         request = operation.request.model_validate_json(body or b"{}")
+        service.gate.user(token)  # it may have lapsed while the body came
     return reply(await service.call(operation, request, user, "http"))
 
 
 async def _transfer(
-    service: Service, operation: Operation, http: web.Request, user: User, file: Path
+    service: Service, operation: Operation, http: web.Request, token: str, user: User, file: Path
 ) -> web.StreamResponse:
     """Run an operation whose file is the request's body, or the response's."""
     request = _from_query(operation, http)
@@ -82,6 +100,7 @@ async def _transfer(
             raise Refused("Send the file itself as the body, and its name as ?name=.")
         with file.open("wb") as upload:
             await _receive(http, operation.largest, upload.write)
+        service.gate.user(token)
         return reply(await service.call(operation, request, user, "http", file))
     answer = await service.call(operation, request, user, "http", file)
     headers = {"Content-Type": answer["media_type"], "Content-Security-Policy": "sandbox"}
@@ -95,11 +114,14 @@ async def _transfer(
 
 
 async def _receive(http: web.Request, largest: int, take: Callable[[bytes], object]) -> None:
-    size = 0
+    size, content = 0, http.content
     while max(size, http.content_length or 0) <= largest:
         try:
-            block = await http.content.readany()
-        except web.RequestPayloadError:
+            block = content.read_nowait()
+            if not (block or content.at_eof()):
+                async with asyncio.timeout(SILENCE_S):
+                    block = await content.readany()
+        except (web.RequestPayloadError, TimeoutError):
             raise Refused("The request's body is cut short, or wrongly encoded.") from None
         if not block:
             return

@@ -1,6 +1,7 @@
 """Bringing readings in: as JSON, typed by hand, or in a file."""
 
 import hashlib
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, StrictFloat, StrictStr, model_validator, with_config
@@ -11,7 +12,7 @@ from damtwin.api.roles import Permission, require_own_sensors
 from damtwin.events.catalog.base import Name
 from damtwin.events.catalog.layout import Layout
 from damtwin.twin import importing, times
-from damtwin.twin.batch import RecordReadings
+from damtwin.twin.batch import Batch, RecordReadings
 from damtwin.twin.errors import Refused, not_found
 from damtwin.twin.requests import Answer, Request, SensorRequest
 from damtwin.twin.state.dam import State
@@ -97,6 +98,13 @@ def _type(call: Call, request: TypeReading) -> Answer:
     return _send(call, SendReadings(readings=[reading], manual=True))
 
 
+def _own(state: State, actor: str, batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Each batch names all of the file's sensors, so a refusal comes before anything is stored."""
+    for batch in batches:
+        require_own_sensors(state, actor, batch)
+        yield batch
+
+
 def _import(call: Call, request: ImportFile) -> Answer:
     from damtwin.api.ingest.files.reader import read_file
 
@@ -106,11 +114,12 @@ def _import(call: Call, request: ImportFile) -> Answer:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     table = read_file(call.file, measured, request, view.state.timezone, request.name)
     source = importing.Source(request.name, digest, call.actor, request.manual)
+    batches = _own(view.state, call.actor, table.batches)
     if request.dry_run:
-        answer = importing.preview(view, source, table.batches, times.now())
+        answer = importing.preview(view, source, batches, times.now())
     else:
         answer = importing.run_import(
-            view, call.host.pen, source, table.batches, lambda n: call.progress(n, table.values)
+            view, call.host.pen, source, batches, lambda n: call.progress(n, table.values)
         )
     about = {"unused_columns": table.unused_columns, "notes": table.notes}
     return {"file": request.name} | answer | about

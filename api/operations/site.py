@@ -1,7 +1,7 @@
 """Describing the dam, and managing its users."""
 
 from damtwin.api.operations.base import MEGABYTE, Call, Operation, command, query, study
-from damtwin.api.roles import ROLES, Permission
+from damtwin.api.roles import ANYONE, ROLES, Permission
 from damtwin.events import tokens
 from damtwin.events.catalog.site import UserAdded
 from damtwin.twin.queries.people import UsersQuery, describe, users
@@ -40,7 +40,7 @@ ADD_USER = Operation(
 )
 OPERATIONS = (
     APPLY,
-    Operation("me", Me, Permission(0), _me),
+    Operation("me", Me, ANYONE, _me),
     query("users", UsersQuery, users, Permission.ADMINISTER),
     ADD_USER,
     command(

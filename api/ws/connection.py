@@ -1,59 +1,85 @@
-"""One socket's outgoing frames. A viewer that cannot keep up is dropped, and delays nobody."""
+"""One socket's outgoing frames. A viewer that cannot keep up waits alone, and delays nobody."""
 
 import asyncio
-from collections import deque
-from contextlib import suppress
+import struct
+import time
+from collections.abc import Callable
 
 import orjson
-from aiohttp import WSMsgType, web
+from aiohttp import WSCloseCode, WSMsgType, web
 
-from damtwin.api.operations.base import MEGABYTE
 from damtwin.twin.requests import Answer
 
-LARGEST_BACKLOG = 8 * MEGABYTE
+LARGEST_BACKLOG = 256 << 10
+"""Nothing more is queued for a socket that has this many bytes still to take."""
+STALLED_S = 10
+_LOOK_EVERY_S = 0.02
+
+
+def framed(payload: bytes, kind: WSMsgType = WSMsgType.TEXT) -> bytes:
+    """Return a whole frame (RFC 6455, 5.2). A server's are unmasked, so all viewers share one."""
+    first, size = 0x80 | kind, len(payload)
+    if size < 126:
+        return struct.pack("!BB", first, size) + payload
+    layout, mark = ("!BBH", 126) if size < 1 << 16 else ("!BBQ", 127)
+    return struct.pack(layout, first, mark, size) + payload
+
+
+def encoded(message: Answer) -> bytes:
+    """Return a message's frame, in which NaN is null."""
+    return framed(orjson.dumps(message))
 
 
 class Connection:
-    """A websocket with a bounded queue of live frames."""
+    """A websocket whose only queue is its transport's buffer, which is kept bounded."""
 
-    def __init__(self, socket: web.WebSocketResponse, transport: asyncio.Transport | None) -> None:
-        self._socket, self._transport = socket, transport
-        self._backlog: deque[bytes] = deque()
-        self._backlog_size = 0
-        self._waiting = asyncio.Event()
+    def __init__(
+        self,
+        socket: web.WebSocketResponse,
+        transport: asyncio.Transport,
+        on_stall: Callable[[], None],
+    ) -> None:
+        self._socket, self._transport, self._on_stall = socket, transport, on_stall
 
-    async def send(self, message: Answer | bytes) -> None:
-        """Send a frame, waiting while the other end is slow."""
-        frame = message if isinstance(message, bytes) else orjson.dumps(message)
-        with suppress(ConnectionError):  # the socket's own loop notices, and cleans up
-            await self._socket.send_frame(frame, WSMsgType.TEXT)
+    @property
+    def is_open(self) -> bool:
+        """Whether frames can still reach the other end."""
+        return not self._transport.is_closing()
 
-    def push(self, frame: bytes) -> None:
-        """Queue a live frame without waiting; if the queue is full, drop the viewer."""
-        if self._backlog_size > LARGEST_BACKLOG:
-            return self.abort()
-        self._backlog.append(frame)
-        self._backlog_size += len(frame)
-        return self._waiting.set()
+    def offer(self, frames: bytes) -> bool:
+        """Queue frames if there is room, and return whether there was."""
+        transport = self._transport
+        if transport.is_closing() or transport.get_write_buffer_size() > LARGEST_BACKLOG:
+            return False
+        if not self._socket.closed:
+            transport.write(frames)
+        return True
 
-    def forget(self) -> None:
-        """Empty the queue, for a subscription that starts afresh."""
-        self._backlog.clear()
-        self._backlog_size = 0
+    async def send(self, frames: bytes) -> None:
+        """Queue frames as soon as there is room, or raise ConnectionError."""
+        await self.room()
+        self.offer(frames)
 
-    async def forward(self, patience_s: float) -> None:
-        """Send the queued frames. If there are none, first wait this long for one."""
-        if not self._backlog:
-            self._waiting.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(patience_s):
-                    await self._waiting.wait()
-        while self._backlog:
-            frame = self._backlog.popleft()
-            self._backlog_size -= len(frame)
-            await self.send(frame)
+    async def room(self) -> None:
+        """Wait for room. However slow a reader is, it is cut only if it takes nothing at all."""
+        await asyncio.sleep(0)
+        transport, last, moved = self._transport, 0, time.monotonic()
+        while not transport.is_closing():
+            if (backlog := transport.get_write_buffer_size()) <= LARGEST_BACKLOG:
+                return
+            if backlog != last:
+                last, moved = backlog, time.monotonic()
+            elif time.monotonic() - moved > STALLED_S:
+                self._on_stall()
+                transport.abort()
+                break
+            await asyncio.sleep(_LOOK_EVERY_S)
+        raise ConnectionResetError
 
-    def abort(self) -> None:
-        """Cut the connection. Closing it politely would wait for a viewer that is not reading."""
-        if self._transport:
-            self._transport.abort()
+    def close(self, code: WSCloseCode, reason: str) -> None:
+        """Say why, and hang up. The usual handshake would wait for a viewer that is not reading."""
+        if not self._transport.is_closing():
+            if self._socket.prepared:
+                self.offer(framed(struct.pack("!H", code) + reason.encode(), WSMsgType.CLOSE))
+            self._transport.close()
+        asyncio.get_running_loop().call_later(1, self._transport.abort)

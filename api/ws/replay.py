@@ -3,18 +3,16 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from typing import Literal
 
-from pydantic import Field
-
-from damtwin.api.ws.connection import Connection
-from damtwin.api.ws.updates import off_the_loop, updates
-from damtwin.events.catalog.sensors import Duration
+from damtwin.api.ws.connection import Connection, encoded
+from damtwin.api.ws.messages import Replay
+from damtwin.api.ws.stream import Stream
+from damtwin.api.ws.updates import Wanted, off_the_loop, updates
 from damtwin.twin import times
 from damtwin.twin.errors import Refused
 from damtwin.twin.queries.log import describe
 from damtwin.twin.replay import Twin
-from damtwin.twin.requests import Answer, Known, Period, position_of
+from damtwin.twin.requests import Answer, position_of
 from damtwin.twin.screen import Screen
 from damtwin.twin.view import View
 
@@ -24,33 +22,18 @@ Frames = Iterator[tuple[int, Answer]]
 """Messages, each with the instant at which it is due."""
 
 
-class Replay(Period):
-    """Send a past period again."""
-
-    of: Literal["states", "updates", "events"] = "states"
-    """`states` steps through the time of measurement. The others follow the time of recording:
-    `updates` is what a viewer was sent, and `events` is the log."""
-    speed: float | None = Field(None, gt=0)
-    """Seconds of the past per second. Left out, it is as fast as the frames are read."""
-    step: Duration | None = None
-    """The time between states. Left out, it is a hundredth of the period."""
-    known: Known | None = None
-    """Use only what had been recorded by this time, or up to this position."""
-    sections: frozenset[str] = frozenset()
-    """Left out, it is all of them."""
-
-
-async def replay(twin: Twin, connection: Connection, request: Replay, number: object) -> Answer:
+async def replay(stream: Stream, connection: Connection, request: Replay, number: object) -> Answer:
     """Send the frames, each with the request's id and its time as `at`; return their count."""
     began, first, count = time.monotonic(), None, 0
     at_once = 1 if request.of == "states" else 64
-    async for instant, message in off_the_loop(_frames(twin, request), at_once):
-        first = instant if first is None else first
-        if request.speed:
-            due = began + (instant - first) / times.SECOND / request.speed
-            await asyncio.sleep(due - time.monotonic())
-        await connection.send(message | {"id": number, "at": times.text(instant)})
-        count += 1
+    async for some in off_the_loop(_frames(stream.service.twin, request), stream.past, at_once):
+        for instant, message in some:
+            first = instant if first is None else first
+            if request.speed:
+                due = began + (instant - first) / times.SECOND / request.speed
+                await asyncio.sleep(due - time.monotonic())
+            await connection.send(encoded(message | {"id": number, "at": times.text(instant)}))
+        count += len(some)
     return {"frames": count}
 
 
@@ -70,7 +53,7 @@ def _frames(twin: Twin, request: Replay) -> Frames:
     screen = Screen(twin.view(known=after), request.sections)
     yield max(start, twin.log.head(after or 1).recorded), _snapshot(screen)
     for update in updates(screen, until):
-        if message := update.message(request.sections):
+        if message := update.message(Wanted(request.sections)):
             yield update.recorded, message
 
 

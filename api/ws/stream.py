@@ -1,104 +1,125 @@
 """The live stream: one screen follows the log, and each of its updates goes to all viewers."""
 
 import asyncio
-import logging
-import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import takewhile
 
-from pydantic import Field
+import orjson
+from aiohttp import WSCloseCode
 
+from damtwin.api.service import Service
 from damtwin.api.ws.connection import Connection
-from damtwin.api.ws.updates import Sections, off_the_loop, updates
-from damtwin.twin.errors import Refused
-from damtwin.twin.replay import Twin
-from damtwin.twin.requests import Answer, Request
+from damtwin.api.ws.updates import Update, Wanted, off_the_loop, updates
 from damtwin.twin.screen import Screen
+from damtwin.twin.view import View
 
-LONGEST_RESUME = 10_000
-HEARTBEAT_S = 5
-
-_log = logging.getLogger(__name__)
-
-
-class Subscribe(Request):
-    """Ask for the state, followed by each change to it. It replaces an earlier subscription."""
-
-    sections: frozenset[str] = frozenset()
-    """Left out, it is all of them."""
-    after: int | None = Field(None, ge=0)
-    """Resume: send the updates since this position, in place of the state."""
-    heartbeat: bool = False
-    """Also send a frame every few seconds, so that silence means a lost connection."""
+RECENT_BYTES = 2 << 20
+"""The frames that are kept for viewers who are a little behind. Older ones come from the log."""
 
 
 class Stream:
-    """Follows the log for as long as anyone watches."""
+    """Follows the log for as long as anyone watches. `position` is how far it has published."""
 
-    def __init__(self, twin: Twin) -> None:
-        self._twin = twin
+    def __init__(self, service: Service) -> None:
+        self.service, self.position = service, 0
+        self.viewers: set[Connection] = set()
+        self.past = ThreadPoolExecutor(2, "past")
+        """The threads of resumes and replays, which must not hold up the live stream's own."""
+        self._thread = ThreadPoolExecutor(1, "stream")
         self._screen: Screen | None = None
-        self._viewers: dict[Connection, Sections] = {}
-        self._joining: list[tuple[Connection, Sections, asyncio.Future[Answer]]] = []
-        self._stirred = asyncio.Event()
-        self.wake = self._stirred.set
+        self._live: dict[Wanted, dict[Connection, asyncio.Future[int]]] = {}
+        self._recent: deque[Update] = deque()
+        self._recent_after = self._recent_bytes = 0
+        self._picture: tuple[int, Wanted, orjson.Fragment] | None = None
+        self._turn, self._stirred = asyncio.Lock(), asyncio.Event()
+        service.listeners.append(self._stirred.set)
+        service.metrics.gauge("viewers", "Open subscriptions.", lambda: len(self.viewers))
 
     async def run(self) -> None:
-        """Publish whatever is committed, and let viewers join in between, until cancelled."""
-        while True:
-            await self._stirred.wait()
-            self._stirred.clear()
-            joining, self._joining = self._joining, []
-            try:
-                self._screen = await self._publish() if self._viewers or joining else None
-            except Exception:
-                _log.exception("The live stream failed. Viewers are cut off, so that they resume.")
-                self._screen = None
-                for connection in (*self._viewers, *(connection for connection, *_ in joining)):
-                    connection.abort()
-            for connection, sections, joined in joining:
-                if self._screen and not joined.cancelled():
-                    # Nothing is awaited here, so exactly the updates after this state are queued.
-                    connection.forget()
-                    self._viewers[connection] = sections
-                    joined.set_result(self._screen.picture(sections))
-
-    async def serve(self, connection: Connection, request: Subscribe, number: object) -> None:
-        """Send a viewer the state or what it missed, and then the live updates, until cancelled."""
-        if (request.after or 0) > self._twin.head.position:
-            raise Refused(f"The log ends at {self._twin.head.position}. Subscribe without `after`.")
-        for name in request.sections:
-            self._twin.state.section(name)
-        self._joining.append((connection, request.sections, joined := asyncio.Future[Answer]()))
-        self.wake()
+        """Publish whatever is committed, until cancelled."""
         try:
-            state = await joined
-            if request.after is None or state["position"] - request.after > LONGEST_RESUME:
-                snapshot = {"type": "snapshot", "position": state["position"], "state": state}
-                await connection.send({"id": number} | snapshot)
-            elif request.after < state["position"]:
-                await self._resume(connection, request.sections, request.after, state["position"])
-            beat = -float("inf")
             while True:
-                if request.heartbeat and time.monotonic() - beat >= HEARTBEAT_S:
-                    beat = time.monotonic()
-                    await connection.send({"id": number, "type": "heartbeat"})
-                await connection.forward(HEARTBEAT_S)
+                await self._stirred.wait()
+                self._stirred.clear()
+                with suppress(Exception), self.service.health.step("live stream"):
+                    await self._keep_up()
         finally:
-            self._viewers.pop(connection, None)
+            for threads in (self._thread, self.past):
+                threads.shutdown(wait=False, cancel_futures=True)
 
-    async def _resume(
-        self, connection: Connection, wanted: Sections, after: int, until: int
-    ) -> None:
-        screen = await asyncio.to_thread(lambda: Screen(self._twin.view(known=after), wanted))
-        async for update in off_the_loop(updates(screen, until)):
-            if frame := update.frame(wanted):
-                await connection.send(frame)
+    async def reach(self, position: int, start: int | None = None) -> None:
+        """Publish at least up to `position`. A stream at rest begins at `start`, or the present."""
+        if self._screen and self.position >= position:
+            return
+        async with self._turn:
+            try:
+                screen = self._screen = self._screen or await self._begin(start)
+                if self.position < position:
+                    async for some in off_the_loop(updates(screen, position), self._thread):
+                        self._publish(some)
+            except Exception:
+                self._screen = None
+                for connection in self.viewers:  # they resume, and so miss nothing
+                    connection.close(WSCloseCode.INTERNAL_ERROR, "The live stream failed.")
+                raise
 
-    async def _publish(self) -> Screen:
-        """Bring the screen to the end of the log."""
-        screen = self._screen or await asyncio.to_thread(Screen, self._twin.view())
-        if screen.view.position < (head := self._twin.head.position):
-            async for update in off_the_loop(updates(screen, head)):
-                for connection, wanted in self._viewers.items():
-                    if frame := update.frame(wanted):
-                        connection.push(frame)
+    async def picture(self, wanted: Wanted) -> tuple[View, orjson.Fragment]:
+        """Return the view that has been published, and what a viewer wants of it as JSON."""
+        async with self._turn:
+            if not (screen := self._screen):
+                raise ConnectionResetError
+            if not self._picture or self._picture[:2] != (self.position, wanted):
+                state = screen.picture(wanted.sections)
+                state["sections"] = wanted.of(state["sections"], screen.view.state)
+                self._picture = (self.position, wanted, orjson.Fragment(orjson.dumps(state)))
+            return screen.view, self._picture[2]
+
+    def recent(self, after: int) -> list[Update] | None:
+        """Return the updates from a position up to the stream's, unless they are forgotten."""
+        if after < self._recent_after:
+            return None
+        return list(takewhile(lambda each: each.position > after, reversed(self._recent)))[::-1]
+
+    def attach(self, connection: Connection, wanted: Wanted) -> asyncio.Future[int]:
+        """Send a viewer each update from here on. If it has no room, the future says where."""
+        stopped = self._live.setdefault(wanted, {})[connection] = asyncio.Future[int]()
+        return stopped
+
+    def detach(self, connection: Connection, wanted: Wanted) -> None:
+        """Send a viewer no more."""
+        del self._live[wanted][connection]
+        if not self._live[wanted]:
+            del self._live[wanted]
+
+    async def _keep_up(self) -> None:
+        if self.viewers and self._screen:
+            await self.reach(self.service.position)
+        elif not self._turn.locked():
+            self._screen = self._picture = None
+            self._recent.clear()
+
+    async def _begin(self, start: int | None) -> Screen:
+        twin, loop = self.service.twin, asyncio.get_running_loop()
+        screen = await loop.run_in_executor(self._thread, lambda: Screen(twin.view(known=start)))
+        self.position = self._recent_after = screen.view.position
+        self._recent.clear()
+        self._recent_bytes = 0
         return screen
+
+    def _publish(self, some: list[Update]) -> None:
+        for wanted, viewers in self._live.items():
+            if frames := b"".join(update.frame(wanted) for update in some):
+                for connection, stopped in viewers.items():
+                    if not (stopped.done() or connection.offer(frames)):
+                        stopped.set_result(self.position)
+        self.position = some[-1].position
+        for update in some:
+            if update.whole:
+                self._recent.append(update)
+                self._recent_bytes += len(update.whole)
+        while self._recent_bytes > RECENT_BYTES:
+            oldest = self._recent.popleft()
+            self._recent_after = oldest.position
+            self._recent_bytes -= len(oldest.whole)

@@ -1,0 +1,90 @@
+"""What keeps a server in its role: the writer's claim, a follower's pace, a standby's wait."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from damtwin.api.background import running
+from damtwin.api.service import Service
+from damtwin.events import lease
+from damtwin.events.database import Database
+from damtwin.events.errors import Unavailable, WriterBusy
+
+_RENEW_S = 1
+_PROBE_S = 2
+"""Longer than the quiet second after which the writer saves a snapshot."""
+_FOLLOW_S = 0.05
+_CLAIM_S = 0.25
+_FAILED_COMMIT_S = 10
+
+
+@asynccontextmanager
+async def writing(service: Service, deposed: asyncio.Event) -> AsyncIterator[None]:
+    """Keep the claim, and win it back after an outage. If another has won it, set `deposed`."""
+    runtime, health = service.runtime, service.health
+
+    async def probe() -> None:
+        try:
+            await runtime.submit(lambda: {"position": runtime.writer.present().position})
+        except WriterBusy:
+            deposed.set()
+            raise
+
+    _watch_commits(service)
+    renew = partial(asyncio.to_thread, lease.renew, service.database)
+    async with (
+        running(health.repeat("database connection", renew, _RENEW_S)),
+        running(health.repeat("writer", probe, _PROBE_S)),
+    ):
+        yield
+
+
+@asynccontextmanager
+async def keeping_up(service: Service) -> AsyncIterator[None]:
+    """Apply what the writer records, and tell viewers when there is no writer."""
+    health = service.health
+
+    async def follow() -> None:
+        if (
+            await asyncio.to_thread(service.twin.log.recorder.max_notification_id)
+            != service.position
+        ):
+            await asyncio.to_thread(service.twin.catch_up)
+        service.advance()
+
+    async def look_for_writer() -> None:
+        vacant = await asyncio.to_thread(lease.is_vacant, service.database)
+        health.notice = "No server is taking readings or raising alarms." if vacant else None
+
+    async with (
+        running(health.repeat("follower", follow, _FOLLOW_S)),
+        running(health.repeat("database connection", look_for_writer, _RENEW_S)),
+    ):
+        yield
+
+
+async def win_claim(database: Database) -> None:
+    """Wait until the right to write is free, and take it."""
+    while True:
+        with suppress(WriterBusy, Unavailable):
+            return await asyncio.to_thread(database.claim)
+        await asyncio.sleep(_CLAIM_S)
+
+
+def _watch_commits(service: Service) -> None:
+    """A full disk leaves the claim whole, so a failed commit counts for a while by itself."""
+    writer, position, until = service.runtime.writer, 0, 0.0
+
+    def note() -> None:
+        nonlocal position, until
+        if service.database.claimed and not writer.is_sound:
+            position, until = service.position, time.monotonic() + _FAILED_COMMIT_S
+
+    def check() -> str | None:
+        recent = position == service.position and time.monotonic() < until
+        return "The log cannot be written." if recent or not writer.is_sound else None
+
+    service.listeners.append(note)
+    service.health.checks.append(check)

@@ -1,0 +1,51 @@
+"""Accepting connections: up to a limit, and for no longer than they are used."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import cast
+
+from aiohttp import web
+
+from damtwin.api.door import Door
+from damtwin.twin.errors import Refused
+
+MOST_CONNECTIONS = 12_000
+IDLE_S = 120
+
+
+class _TurnAway(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        transport.close()
+
+
+@asynccontextmanager
+async def listening(app: web.Application, door: Door, port: int) -> AsyncIterator[tuple[int, str]]:
+    """Serve the application. Lend its port, and a plain loopback address for command lines."""
+    # An access log would hold the token of a browser's first address.
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=3, keepalive_timeout=IDLE_S)
+    await runner.setup()
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(runner.cleanup)
+        port = await _listen(stack, runner, door, port)
+        if door.is_loopback and not door.certificate:
+            yield port, door.address(port)
+        else:
+            yield port, Door().address(await _listen(stack, runner, Door(), 0))
+
+
+async def _listen(stack: AsyncExitStack, runner: web.AppRunner, door: Door, port: int) -> int:
+    server = cast(web.Server, runner.server)
+
+    def accept() -> asyncio.Protocol:
+        return server() if len(server.connections) < MOST_CONNECTIONS else _TurnAway()
+
+    loop = asyncio.get_running_loop()
+    try:
+        listener = await loop.create_server(accept, door.host, port, ssl=door.tls(), backlog=2048)
+    except OSError as error:
+        raise Refused(
+            f"Cannot listen on {door.host}, port {port}; choose another. {error.strerror}"
+        ) from None
+    stack.callback(listener.close)
+    return int(listener.sockets[0].getsockname()[1])

@@ -1,0 +1,29 @@
+"""A server's claim on PostgreSQL lapses unless it is renewed, so a frozen writer is replaced."""
+
+import sqlalchemy as sa
+
+from damtwin.events.database import Database
+
+# The database ends a silent session, and its advisory lock with it.
+_RENEW = sa.text(
+    "SELECT set_config('idle_session_timeout', '10s', false),"
+    " set_config('idle_in_transaction_session_timeout', '30s', false)"
+)
+_HELD = sa.text(
+    "SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted"
+    " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    " AND classid = hashtext('damtwin')::oid AND objid = hashtext(current_schema())::oid)"
+)
+
+
+def renew(database: Database) -> None:
+    """Keep the claim for ten more seconds, or raise Unavailable."""
+    with database.write() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execute(_RENEW)
+
+
+def is_vacant(database: Database) -> bool:
+    """Return whether nobody holds the claim. SQLite cannot tell without taking it."""
+    with database.read() as connection:
+        return connection.dialect.name == "postgresql" and not connection.scalar(_HELD)
