@@ -31,6 +31,7 @@ CUBIC = ("level", "level*level", "level*level*level")
 SEASON = ("sin1", "cos1", "sin2", "cos2")
 _THERMAL = ("sin", "cos", "air", "wet", "water")
 _SOURCES = {"wet": ("air", "level"), "thrust": ("level",)}
+_MOST_KEPT = 160
 _CREDIBLE = (-1, 2)
 """A relative level is remembered within these bounds, so one wild reading cannot spoil a year."""
 
@@ -131,9 +132,10 @@ class Factors:
         return self._once(shift, lambda: Factors(self.loads, self.times - shift))
 
     def _once(self, key: Hashable, build: Callable[[], T]) -> T:
-        if key not in self._known:
-            self._known[key] = build()
-        known: T = self._known[key]
+        known: T | None = self._known.pop(key, None)
+        known = self._known[key] = build() if known is None else known
+        if len(self._known) > _MOST_KEPT:
+            del self._known[next(iter(self._known))]
         return known
 
     def _compute(self, name: str, frame: Frame) -> Array:

@@ -43,6 +43,10 @@ class Prediction(Band):
     irreversible: Array
     outside: Mask
 
+    def take(self, rows: Times | slice) -> "Prediction":
+        """Return the prediction at some of its times."""
+        return Prediction(*(column[rows] for column in vars(self).values()))
+
 
 @dataclass(frozen=True)
 class Predictor:

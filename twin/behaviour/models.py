@@ -1,7 +1,6 @@
 """The behaviour models in service, ready to evaluate with NumPy alone."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import orjson
@@ -31,9 +30,9 @@ LOAD_KINDS: dict[str, LoadKind] = {
 
 _MOST_RESTORED = 20_000
 _RESTORED: dict[str, Predictor] = {}
-_SPAN = 128 * times.DAY
-_MOST_TIMES = 50_000
-_MOST_SHARED = 4
+_SPAN = 64 * times.DAY
+_MOST_TIMES = 40_000
+_MOST_SHARED = 3
 
 
 @dataclass(frozen=True)
@@ -112,32 +111,66 @@ def _restored(view: View, digest: str) -> Predictor:
     return predictor
 
 
-class Forecaster:
-    """Predicts from the loads in one view. Sensors that are read together share the work."""
+@dataclass(frozen=True)
+class Shared:
+    """Factors of what some load `sensors` measured from `start` to `end`."""
 
-    def __init__(self, view: View) -> None:
-        self.view = view
+    sensors: dict[str, str]
+    start: int
+    end: int
+    factors: Factors
+
+
+class Forecaster:
+    """Predicts from the loads in one view, sharing the work between sensors read together.
+
+    What an `earlier` one worked out is used as long as its loads are unchanged.
+    """
+
+    def __init__(self, view: View, earlier: list[Shared] | None = None) -> None:
+        self._view, self._kept = view, [] if earlier is None else earlier
         self._series: dict[tuple[str, int, int], Series] = {}
-        self._factors: dict[tuple[object, ...], Factors] = {}
 
     def predict(self, model: Model, when: Times) -> Prediction:
         """Return a model's prediction from the loads alone, at one or more ascending times."""
         if when.size > _MOST_TIMES:
-            parts = [self.predict(model, part) for part in np.array_split(when, 2)]
-            names = (field.name for field in fields(Prediction))
-            return Prediction(*(np.concatenate([vars(p)[name] for p in parts]) for name in names))
-        start = (int(when[0]) - model.predictor.load_look_back) // _SPAN * _SPAN
-        loads = model.loads
-        key = (start, when.tobytes(), *loads.items())
-        if key not in self._factors:
-            if len(self._factors) >= _MOST_SHARED:
-                del self._factors[next(iter(self._factors))]
-            end = (int(when[-1]) // _SPAN + 1) * _SPAN
-            self._factors[key] = Factors(self._loads(loads, start, end), when)
-        return model.predictor.predict(self._factors[key])
+            halves = (vars(self.predict(model, half)).values() for half in np.array_split(when, 2))
+            return Prediction(*map(np.concatenate, zip(*halves, strict=True)))
+        factors = self._factors(model, when)
+        found = model.predictor.predict(factors)
+        return found if factors.times is when else found.take(factors.times.searchsorted(when))
 
-    def _loads(self, sensors: Mapping[str, str], start: int, end: int) -> Loads:
-        for name in sensors.values():
-            if (name, start, end) not in self._series:
-                self._series[name, start, end] = read_load(self.view, name, start, end)
-        return Loads(**{load: self._series[name, start, end] for load, name in sensors.items()})
+    def _factors(self, model: Model, when: Times) -> Factors:
+        """Return factors at these times and maybe others, so that gappy records can share them."""
+        sensors, grid = model.loads, when
+        start = int(when[0]) - model.predictor.load_look_back
+        for kept in self._kept[::-1]:
+            known = kept.factors.times
+            if kept.sensors == sensors and kept.start <= start and known.size < 20 * when.size:
+                lacking = when[known[known.searchsorted(when) % known.size] != when]
+                if not lacking.size and self._still_holds(kept):
+                    return kept.factors
+                if grid is when and lacking.size + known.size < 1.25 * when.size:
+                    grid = np.sort(np.append(known, lacking))
+        first, last = (
+            min(start, int(grid[0])) // _SPAN * _SPAN,
+            (int(grid[-1]) // _SPAN + 1) * _SPAN,
+        )
+        loads = {load: self._read(name, first, last) for load, name in sensors.items()}
+        shared = Shared(sensors, first, last, Factors(Loads(**loads), grid))
+        self._kept[:] = [*self._kept, shared][-_MOST_SHARED:]
+        return shared.factors
+
+    def _still_holds(self, kept: Shared) -> bool:
+        for load, name in kept.sensors.items():
+            then, now = kept.factors.loads.series(load), self._read(name, kept.start, kept.end)
+            if now is not then and not all(
+                map(np.array_equal, vars(then).values(), vars(now).values())
+            ):
+                return False
+        return True
+
+    def _read(self, name: str, start: int, end: int) -> Series:
+        if (name, start, end) not in self._series:
+            self._series[name, start, end] = read_load(self._view, name, start, end)
+        return self._series[name, start, end]

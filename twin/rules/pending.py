@@ -24,13 +24,17 @@ class Pending(View):
     last: int
 
     def raw(self, channel: str, start: int, end: int) -> Series:
-        """Return a channel's raw readings. Arriving ones take positions in the order of `new`."""
-        stored, rows = super().raw(channel, start, end), self._rows(channel, 0)
+        """Return a channel's raw readings, stored and arriving."""
+        return super().raw(channel, start, end).merged(self.arrived(channel, start, end))
+
+    def arrived(self, channel: str, start: int, end: int) -> Series:
+        """Return a channel's arriving readings. They take positions in the order of `new`."""
+        rows = self._rows(channel, 0)
         time = self.new.time[rows]
         index = np.flatnonzero((time >= start) & (time <= end))
         index = rows.start + index[np.argsort(time[index], stable=True)]
         raw, position = self.new.raw[index], self.position + 1 + index
-        return stored.merged(Series(self.new.time[index], raw, raw.copy(), 0 * index, position))
+        return Series(self.new.time[index], raw, raw.copy(), 0 * index, position)
 
     def arriving(self, channel: str) -> slice:
         """Return where in `new` a channel's readings of the commands `first` to `last` are."""

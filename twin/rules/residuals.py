@@ -1,7 +1,7 @@
 """The test of arriving readings against their sensors' behaviour models.
 
-Nothing is kept between commands: a verdict follows from the model and from the readings that
-arrived before it. Within one command, loads count as known before the responses.
+A verdict follows from the model and from the readings that arrived before it, and from nothing
+that a restart would lose. Within one command, loads count as known before the responses.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from damtwin.events.catalog.readings import OutlierFlagged
 from damtwin.solver.predict.detection import CHECK_EVERY, Fault, Finding
 from damtwin.solver.predict.loads import Mask
 from damtwin.twin import lineage, times
-from damtwin.twin.behaviour.models import Forecaster, Model
+from damtwin.twin.behaviour.models import Forecaster, Model, Shared
 from damtwin.twin.readings.calibration import calibrate
 from damtwin.twin.readings.series import Series
 from damtwin.twin.rules.arrivals import Arrivals
@@ -24,6 +24,8 @@ from damtwin.twin.view import View
 
 Flags = list[tuple[int, OutlierFlagged]]
 _NO_TIMES = np.empty(0, np.int64)
+_LAST_USED: list[Shared] = []
+"""Saves the chunks of an import from working out the same factors again."""
 
 
 def judge(view: View, new: Arrivals, models: dict[int, Model]) -> tuple[Flags, dict[int, Times]]:
@@ -38,10 +40,9 @@ def judge(view: View, new: Arrivals, models: dict[int, Model]) -> tuple[Flags, d
     read = (*map(state.sensor, loads), *(model.sensor for model in models.values()))
     others = {name for sensor in read for name in lineage.sources(state, sensor)}
     for pending in stages(view, new, models, loads, others) if len(new) else ():
-        forecaster = Forecaster(pending)
+        forecaster = Forecaster(pending, _LAST_USED)
         for number, model in models.items():
-            channel = new.channels[number]
-            for known, own, findings in _runs(view, pending, forecaster, model, channel):
+            for known, own, findings in _runs(view, pending, forecaster, model, number):
                 flags += _events(pending, model, known, own, findings)
                 if (missed := own & np.isnan(findings[Fault.SPIKE].departure)).any():
                     missed &= ~model.predictor.detector.loads_may_explain(known.time, known.value)
@@ -51,14 +52,14 @@ def judge(view: View, new: Arrivals, models: dict[int, Model]) -> tuple[Flags, d
 
 
 def _runs(
-    view: View, pending: Pending, forecaster: Forecaster, model: Model, channel: str
+    view: View, pending: Pending, forecaster: Forecaster, model: Model, number: int
 ) -> Iterator[tuple[Series, Mask, dict[Fault, Finding]]]:
     """For each rising run of arrivals, yield what it could see, its own rows and the findings."""
-    place, detector = pending.arriving(channel), model.predictor.detector
+    place, detector = pending.arriving(pending.new.channels[number]), model.predictor.detector
     arriving = pending.new.time[place]
     if not arriving.size:
         return
-    known, checks = _known(view, pending, model, channel, arriving)
+    known, checks = _known(view, pending, model, number)
     prediction = forecaster.predict(model, known.time)
     # An outdated model may be off by a constant or a factor, which would pass for a drift.
     expected, outside = prediction.expected, prediction.outside | model.fit.outdated
@@ -76,22 +77,25 @@ def _runs(
         yield part, own, detector.examine(*columns)
 
 
-def _known(
-    view: View, pending: Pending, model: Model, channel: str, arriving: Times
-) -> tuple[Series, Mask]:
+def _known(view: View, pending: Pending, model: Model, number: int) -> tuple[Series, Mask]:
     """Return the readings that verdicts rest on, and which were the first of their period."""
-    detector, first, last = model.predictor.detector, int(arriving.min()), int(arriving.max())
-    count, end = detector.reading_look_back, (last // CHECK_EVERY + 1) * CHECK_EVERY - 1
+    new, detector = pending.new, model.predictor.detector
+    channel, count = new.channels[number], detector.reading_look_back
+    place = pending.arriving(channel)
+    first, last = int(new.time[place].min()), int(new.time[place].max())
+    end, ranked = (last // CHECK_EVERY + 1) * CHECK_EVERY - 1, pending.position + 1 + place.start
 
-    def read(since: int) -> Series:
-        earlier = view.last_raw(channel, since - 1, count, measured=True).time
-        start = int(earlier[0]) if earlier.size == count else times.BEGINNING
-        return pending.raw(channel, start, end).measured()
+    def read(since: int) -> tuple[Series, Mask]:
+        stored = view.last_raw(channel, since - 1, count, measured=True)
+        if new.last_time[number] >= since:
+            stored = stored.merged(view.raw(channel, since, end).measured())
+        known = stored.merged(pending.arrived(channel, times.BEGINNING, end))
+        known = known[max(int(known.time.searchsorted(since)) - count, 0) :]
+        return known, _first_arrivals(known) & (known.position >= ranked)
 
-    known, ranked = read(first), pending.position + 1 + pending.arriving(channel).start
-    if (checks := _first_arrivals(known) & (known.position >= ranked)).any():
-        known = read(min(first, int(known.time[checks][0]) - detector.drift_look_back))
-        checks = _first_arrivals(known) & (known.position >= ranked)
+    known, checks = read(first)
+    if checks.any():
+        known, checks = read(min(first, int(known.time[checks][0]) - detector.drift_look_back))
     stop = int(known.time.searchsorted(last, "right"))
     known, changes = known[:stop], view.state.changes.get(model.sensor.id, ())
     calibrate(model.sensor, changes, known, partial(pending.beside, model.sensor))
