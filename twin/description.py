@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from damtwin.events.catalog.alarms import Policy
 from damtwin.events.catalog.base import Name
 from damtwin.events.catalog.calibrations import Calibration, Thermistor, VibratingWire
 from damtwin.events.catalog.layout import clock_rule
@@ -23,6 +24,7 @@ class Description(Conditions):
     geometry: Geometry | None = None
     materials: dict[Name, Material] = {}
     sensors: tuple[Sensor, ...] = Field((), max_length=MOST_SENSORS)
+    alarms: Policy = Policy()
 
     @property
     def structure(self) -> Structure | None:
@@ -53,6 +55,10 @@ class Description(Conditions):
     def _whole(self) -> Self:
         if self.materials and not self.geometry:
             raise ValueError("materials need a [geometry]; add one, or remove the materials")
+        if not any(sensor.kind == "reservoir_level" for sensor in self.sensors):
+            for sensor in self.sensors:
+                if sensor.limits and sensor.limits.reservoir:
+                    raise ValueError(f"the limits of {sensor.id} need a reservoir_level sensor")
         try:
             _ = self.structure
         except ValidationError as error:

@@ -7,12 +7,14 @@ from math import isfinite
 import numpy as np
 
 from damtwin.events.catalog import readings as events
+from damtwin.events.catalog.alarms import AlarmStep
 from damtwin.events.catalog.base import Event
 from damtwin.events.catalog.calibrations import InstrumentEvent
 from damtwin.events.catalog.sensors import Limits, Sensor, SensorDescribed, SensorRetired
 from damtwin.events.catalog.site import SiteDescribed
 from damtwin.events.codec import Record
 from damtwin.twin import lineage, times
+from damtwin.twin.alarms.queries import board, listed
 from damtwin.twin.readings.series import Flag, flag_names
 from damtwin.twin.requests import Answer
 from damtwin.twin.state.dam import State, evolve
@@ -23,7 +25,7 @@ class Screen:
     """The state of some sections, or of all, that can follow the log event by event."""
 
     def __init__(self, view: View, sections: Collection[str] = ()) -> None:
-        self.view = view
+        self.view = replace(view, state=view.state.but(alarms=board(view)))
         self._only = set(sections)
         self._dependants = lineage.dependants(view.state)
         self._times: dict[str, int] = {}
@@ -44,6 +46,10 @@ class Screen:
         for name, sensor in state.sensors.items():
             if sensor.section in parts:
                 parts[sensor.section]["sensors"][name] = self._values[name]
+        for part in parts.values():
+            part["alarms"] = []
+        for alarm in listed(state.alarms.open.values(), parts):
+            parts[alarm["section"]]["alarms"].append(alarm)
         return {"position": self.view.position, **_about(state), "sections": parts}
 
     def advance(self, record: Record) -> tuple[dict[str, Answer], Answer]:
@@ -65,6 +71,8 @@ class Screen:
         if isinstance(event, events.OutlierFlagged) and self._shows(event.section):
             outliers = [event.model_dump(mode="json")]
             changes.setdefault(event.section, {"sensors": {}})["outliers"] = outliers
+        if isinstance(event, AlarmStep):
+            changes = self._alarms_after(event, before)
         about = {} if state is before or _about(state) == _about(before) else _about(state)
         remodelled = about or state.model is not before.model
         if remodelled or state.sensors is not before.sensors:
@@ -76,6 +84,15 @@ class Screen:
                     state.volumes, name
                 )
         return changes, about
+
+    def _alarms_after(self, step: AlarmStep, before: State) -> dict[str, Answer]:
+        """Return all the open alarms of the sections in which a step shows."""
+        both = (before.alarms.open.get(step.alarm.subject.key), step.alarm)
+        sections = (alarm.subject.section for alarm in both if alarm and alarm.rung)
+        return {
+            name: {"sensors": {}, "alarms": listed(self.view.state.alarms.open.values(), [name])}
+            for name in filter(self._shows, sections)
+        }
 
     def _shows(self, section: str) -> bool:
         return not self._only or section in self._only

@@ -1,6 +1,7 @@
 """The dam's one writer: decide, commit, and only then advance the twin."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from damtwin.events.catalog.base import Event
 from damtwin.events.catalog.readings import ImportUndone, RowsHeld
 from damtwin.events.database import Database
 from damtwin.twin import times
+from damtwin.twin.alarms.draft import Draft
+from damtwin.twin.alarms.watch import Watch
 from damtwin.twin.batch import RecordReadings
 from damtwin.twin.replay import Twin
 from damtwin.twin.requests import Answer, Decide
@@ -16,6 +19,8 @@ from damtwin.twin.rules.readings import decide_readings
 from damtwin.twin.view import View
 
 Clock = Callable[[], int]
+ALARMS = "server:alarms"
+"""The actor of the steps that alarms take by themselves."""
 
 
 class Writer:
@@ -34,6 +39,7 @@ class Writer:
         self.clock = clock
         self._held_ids: set[str] | None = None
         self._in_doubt = False
+        self._watch: Watch | None = None
 
     @property
     def is_sound(self) -> bool:
@@ -42,22 +48,27 @@ class Writer:
 
     def record(self, commands: Sequence[RecordReadings]) -> list[Answer]:
         """Store the readings of all the commands in one transaction; return each one's counts."""
-        view, now = self.present(), self.clock()
+        view, now = self._on_time()
         decisions = decide_readings(view, commands, now, self._held)
         events, answers = [], []
         for command, decision in zip(commands, decisions, strict=True):
             events += [(event, command.actor) for event in decision.events]
             written = {"events": len(decision.events), "position": view.position + len(events)}
             answers.append(decision.answer | written)
-        self._commit(events, now)
+        self._commit(view, events, now)
         return answers
 
     def execute(self, decide: Decide, actor: str) -> Answer:
         """Carry out any other command; return its answer, with the position that it reached."""
-        view, now = self.present(), self.clock()
+        view, now = self._on_time()
         decision = decide(view, now)
-        self._commit([(event, actor) for event in decision.events], now, decision.blobs)
+        self._commit(view, [(event, actor) for event in decision.events], now, decision.blobs)
         return {**decision.answer, "position": self.twin.head.position}
+
+    def tick(self) -> Answer:
+        """Record what the clock alone has brought about; `behind` asks for another tick at once."""
+        self._on_time(listen=True)
+        return {"behind": bool(self._watch and self._watch.is_behind)}
 
     def present(self) -> View:
         """Return the present view, ready for a command.
@@ -67,7 +78,7 @@ class Writer:
         if not self.is_sound:
             self.twin.database.claim()
             self.twin.catch_up()
-            self._held_ids, self._in_doubt = None, False
+            self._held_ids, self._watch, self._in_doubt = None, None, False
         self.twin.save(if_due=True)
         return self.twin.view()
 
@@ -75,11 +86,35 @@ class Writer:
         """Store a snapshot, so that the next start is quick, and stop being the writer."""
         try:
             if self.is_sound:
+                if self.twin.state.alarms.deferred:  # a new watch waits for no import
+                    self._watch = None
+                    self._on_time()
                 self.twin.save()
         finally:
             self.twin.database.close()
 
+    def _on_time(self, listen: bool = False) -> tuple[View, int]:
+        """Return the present view and time, once the alarms' timers have caught up with them."""
+        draft = Draft(self.present(), (), self.clock())
+        self._append(self._watched(draft, partial(Watch.tick, listen=listen)), draft.now)
+        return self.twin.view(), draft.now
+
     def _commit(
+        self, view: View, events: list[tuple[Event, str]], now: int, blobs: Sequence[bytes] = ()
+    ) -> None:
+        draft = Draft(view, (event for event, _ in events), now)
+        self._append(events + self._watched(draft, Watch.react), now, blobs)
+
+    def _watched(
+        self, draft: Draft, look: Callable[[Watch, Draft], None]
+    ) -> list[tuple[Event, str]]:
+        # A watch that fails halfway is dropped, since it has noted what will not be committed.
+        watch, self._watch = self._watch or Watch(draft.before.state), None
+        look(watch, draft)
+        self._watch = watch
+        return [(event, ALARMS) for event in draft.added]
+
+    def _append(
         self, events: Sequence[tuple[Event, str]], now: int, blobs: Sequence[bytes] = ()
     ) -> None:
         if not events:

@@ -1,5 +1,49 @@
 """Alarms and their life cycle."""
 
-from damtwin.api.operations.base import Operation
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
-OPERATIONS: tuple[Operation, ...] = ()
+from damtwin.api.local import Local
+from damtwin.api.operations.base import Call, Operation
+from damtwin.api.roles import Permission
+from damtwin.events.errors import Unavailable, WriterBusy
+from damtwin.twin.alarms import commands, queries
+from damtwin.twin.requests import Answer, Decision, Request
+from damtwin.twin.view import View
+
+_SHOWN = ("id", "severity", "state", "section", "elevation", "time", "message", "response")
+
+
+def _open_alarms(call: Call, request: queries.AlarmsQuery) -> Answer:
+    """Where no server runs the timers, asking for the present does."""
+    if isinstance(call.host, Local) and request.at is None and request.known is None:
+        with suppress(WriterBusy, Unavailable):
+            while call.host.pen.tick()["behind"]:
+                pass
+    return queries.alarms(request.view(call.host.twin), request)
+
+
+def _open_for_people(answer: Answer) -> Answer:
+    rows = [{key: row[key] for key in _SHOWN} for row in answer["alarms"]]
+    return {"alarms": rows, "out_of_service": answer["out_of_service"] or None}
+
+
+def _act(
+    name: str, request: type[Request], decide: Callable[[Any, str, View, int], Decision]
+) -> Operation:
+    def run(call: Call, asked: Request) -> Answer:
+        return call.host.pen.execute(partial(decide, asked, call.actor), call.actor)
+
+    return Operation(f"alarms.{name}", request, Permission.OPERATE, run, ("alarm",), writes=True)
+
+
+OPERATIONS = (
+    Operation(
+        "alarms", queries.AlarmsQuery, Permission.READ, _open_alarms, for_people=_open_for_people
+    ),
+    _act("acknowledge", commands.Acknowledge, commands.decide_acknowledge),
+    _act("shelve", commands.Shelve, commands.decide_shelve),
+    _act("unshelve", commands.Unshelve, commands.decide_unshelve),
+)

@@ -44,21 +44,80 @@ Duration = Annotated[
 ]
 
 
-class Limits(Value):
-    """The engineer's fixed limits, in the sensor's unit."""
+LEVELS = ("low_low", "low", "high", "high_high")
+_RISING = "limits must rise in the order low_low, low, high, high_high"
+
+
+class Guard(Value):
+    """How a set of limits rings, why it was set, and what to do when it is passed."""
+
+    deadband: float = Field(0, ge=0)
+    on_delay: Duration | None = None
+    off_delay: Duration | None = None
+    reason: str = Field("", max_length=2000)
+    response: str = Field("", max_length=2000)
+
+
+class Bounds(Guard):
+    """Two levels each way."""
 
     low_low: float | None = None
     low: float | None = None
     high: float | None = None
     high_high: float | None = None
-    deadband: float = Field(0, ge=0)
+
+    @property
+    def given(self) -> list[float]:
+        """The limits that are set, from low to high."""
+        return [limit for name in LEVELS if (limit := getattr(self, name)) is not None]
 
     @model_validator(mode="after")
     def _rising(self) -> Self:
-        given = [x for x in (self.low_low, self.low, self.high, self.high_high) if x is not None]
-        if given != sorted(given):
-            raise ValueError("limits must rise in the order low_low, low, high, high_high")
+        if self.given != sorted(self.given):
+            raise ValueError(_RISING)
         return self
+
+
+class RateLimits(Bounds):
+    """Limits on the change within the period `per`. A fall is negative."""
+
+    per: Duration
+
+    @model_validator(mode="after")
+    def _signed(self) -> Self:
+        falls, rises = (self.low, self.low_low), (self.high, self.high_high)
+        if any((x or -1) > 0 for x in falls) or any((x or 1) < 0 for x in rises):
+            raise ValueError("write a fall as a negative low, and a rise as a positive high")
+        return self
+
+
+class ReservoirLimits(Guard):
+    """Limits with one number for each of the reservoir's `levels`, and straight lines between."""
+
+    levels: tuple[float, ...] = Field(min_length=2, max_length=100)
+    low_low: tuple[float, ...] | None = None
+    low: tuple[float, ...] | None = None
+    high: tuple[float, ...] | None = None
+    high_high: tuple[float, ...] | None = None
+
+    @model_validator(mode="after")
+    def _table(self) -> Self:
+        given = [limits for name in LEVELS if (limits := getattr(self, name)) is not None]
+        if list(self.levels) != sorted(set(self.levels)):
+            raise ValueError("list the levels from the lowest to the highest, each once")
+        if not given or any(len(limits) != len(self.levels) for limits in given):
+            raise ValueError(f"give a limit as {len(self.levels)} numbers, one for each level")
+        if any(list(row) != sorted(row) for row in zip(*given, strict=True)):
+            raise ValueError(_RISING)
+        return self
+
+
+class Limits(Bounds):
+    """The engineer's limits: fixed ones in the sensor's unit, and three further sets."""
+
+    raw: Bounds | None = None
+    rate: RateLimits | None = None
+    reservoir: ReservoirLimits | None = None
 
 
 class Sensor(Value):
@@ -76,6 +135,12 @@ class Sensor(Value):
     in_service: bool = True
     interval: Duration | None = None
     """How often a reading is due."""
+    stale_after: Duration | None = None
+    """How long it may be silent, if not for two intervals."""
+    logger: Name | None = None
+    """What it reports through. By default, a section's sensors share one logger."""
+    mode: int | None = Field(None, ge=1, le=50)
+    """Which natural mode a `frequency` sensor follows, counting from 1."""
     outliers: bool | None = None
     """Whether readings are tested for outliers. By default all but rainfall are."""
     raw_unit: str | None = Field(None, max_length=50)
@@ -90,6 +155,11 @@ class Sensor(Value):
     tolerance: Duration | None = None
     """How far apart in time the inputs of a formula or a compensation may be."""
 
+    @property
+    def longest_silence(self) -> timedelta | None:
+        """The time without a value that makes it stale. One late reading is not yet a fault."""
+        return self.stale_after or (self.interval and 2 * self.interval)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.direction is not None and not any(self.direction):
@@ -98,6 +168,8 @@ class Sensor(Value):
             raise ValueError("a reference needs a position as well")
         if self.formula and (self.calibration or self.raw_unit):
             raise ValueError("a formula has no raw values; remove calibration and raw_unit")
+        if self.formula and self.limits and self.limits.raw:
+            raise ValueError("a formula has no raw values; put limits.raw on its inputs")
         return self
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Base64Bytes
 
+from damtwin.events.catalog.alarms import PolicyDescribed
 from damtwin.events.catalog.base import Event
 from damtwin.events.catalog.calibrations import Calibration
 from damtwin.events.catalog.sensors import Sensor, SensorDescribed, SensorRetired
@@ -53,6 +54,8 @@ def decide_apply(request: Apply, volumes: Volumes, view: View, now: int) -> Deci
                 reason=reason,
             )
         )
+    if wanted.alarms != state.policy:
+        events.append(PolicyDescribed(policy=wanted.alarms, reason=reason))
     events += _sensor_events(view, request)
     answer = {"events": len(events), "sensors": len(wanted.sensors)}
     return Decision(events, answer, [request.mesh] if request.mesh else [])

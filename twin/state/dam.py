@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeVar
 
+from damtwin.events.catalog.alarms import Board, Policy, PolicyDescribed
 from damtwin.events.catalog.base import DAM, Event, Value
 from damtwin.events.catalog.calibrations import (
     Calibration,
@@ -33,7 +34,7 @@ from damtwin.events.catalog.structure import Structure
 from damtwin.events.codec import Record
 from damtwin.twin import lineage, times
 from damtwin.twin.errors import not_found
-from damtwin.twin.state import fits, jobs, material
+from damtwin.twin.state import alarms, fits, jobs, material
 from damtwin.twin.state.fits import Fit
 from damtwin.twin.state.jobs import Job
 from damtwin.twin.state.material import Model
@@ -51,9 +52,11 @@ FOLDED: tuple[type[Event], ...] = (
     *(SiteDescribed, StructureDescribed, SensorDescribed, SensorRetired, UserAdded, UserRemoved),
     *(InstrumentRezeroed, InstrumentReplaced, InstrumentRecalibrated, CalibrationCorrected),
     *(ReadingCorrected, ConflictSettled, ReadingsVerified, ImportUndone, NoteWritten),
+    PolicyDescribed,
     *(kind for _, kinds, _ in _PARTS for kind in kinds),
 )
-"""The kinds that `evolve` takes notice of. A past state is read from these alone."""
+"""The kinds that a past state is read from. Alarms are too many: see `alarms.recall`."""
+_NOTICED = frozenset((*FOLDED, *alarms.KINDS))
 
 
 class Change(Value):
@@ -86,6 +89,11 @@ class State(Value):
     fits: dict[str, Fit] = {}
     users: dict[str, UserAdded] = {}
     jobs: dict[int, Job] = {}
+    expected_since: dict[str, int] = {}
+    """When each sensor that can go stale was put under watch."""
+    policy: Policy = Policy()
+    alarms: Board = Board()
+    """Empty in a state of the past. `twin.alarms.queries.board` has it for any view."""
 
     @property
     def sections(self) -> list[str]:
@@ -114,8 +122,10 @@ class State(Value):
 def evolve(state: State, record: Record) -> State:
     """Return `state` as it stands after the event."""
     event, position = record.event, record.position
-    if not isinstance(event, FOLDED):
+    if type(event) not in _NOTICED:
         return state
+    if type(event) in alarms.KINDS:
+        return state.but(alarms=alarms.evolve(state.alarms, record))
     for name, kinds, step in _PARTS:
         if isinstance(event, kinds):
             return state.but(**{name: step(getattr(state, name), record)})
@@ -127,8 +137,9 @@ def evolve(state: State, record: Record) -> State:
             model = material.evolve(state.model, record)
             return state.but(structure=event.structure, volumes=event.volumes, model=model)
         case SensorDescribed(sensor=sensor):
-            retired = _without(state.retired, sensor.id)
-            return state.but(sensors=state.sensors | {sensor.id: sensor}, retired=retired)
+            return _with_sensor(state, sensor, record.recorded)
+        case PolicyDescribed():
+            return state.but(policy=event.policy)
         case SensorRetired(sensor=name):
             retired = state.retired | {name: state.sensors[name]}
             return state.but(sensors=_without(state.sensors, name), retired=retired)
@@ -161,7 +172,7 @@ def _in_hindsight(state: State, record: Record) -> Record | None:
     match event := record.event:
         case _ if any(isinstance(event, kinds) for _, kinds, _ in _PARTS):
             return None
-        case SensorRetired() | UserAdded() | UserRemoved():
+        case SensorRetired() | UserAdded() | UserRemoved() | PolicyDescribed():
             return None
         case StructureDescribed() if state.structure:
             return None
@@ -174,11 +185,20 @@ def _in_hindsight(state: State, record: Record) -> Record | None:
 
 
 def _outdate(state: State, record: Record) -> State:
-    superseded = (state.model.inputs or state.fits) and lineage.superseded(state, record.event)
+    has_results = state.model.inputs or state.model.last or state.fits
+    superseded = has_results and lineage.superseded(state, record.event)
     if not superseded:
         return state
     marked = {name: fit.after(superseded) for name, fit in state.fits.items()}
     return state.but(fits=marked, model=state.model.after(superseded))
+
+
+def _with_sensor(state: State, sensor: Sensor, recorded: int) -> State:
+    before = state.sensors.get(sensor.id)
+    if sensor.longest_silence and not (before and before.in_service and before.longest_silence):
+        state = state.but(expected_since=state.expected_since | {sensor.id: recorded})
+    retired = _without(state.retired, sensor.id)
+    return state.but(sensors=state.sensors | {sensor.id: sensor}, retired=retired)
 
 
 def _with_change(state: State, position: int, event: InstrumentEvent) -> State:

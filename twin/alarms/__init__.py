@@ -1,0 +1,1 @@
+"""Alarms: the rules that ring them, their life cycle, and their history."""

@@ -1,0 +1,89 @@
+"""The open alarms, now or as they were, and the steps that a viewer missed."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from damtwin.events.catalog.alarms import SEVERITIES, STEPS, Alarm, AlarmStep, Board
+from damtwin.events.codec import Record
+from damtwin.twin import times
+from damtwin.twin.requests import Answer, Query
+from damtwin.twin.state.alarms import recall
+from damtwin.twin.view import View
+
+
+class AlarmsQuery(Query):
+    """List the open alarms, the most urgent first."""
+
+    section: str | None = None
+    """List only those of this section."""
+
+
+def board(view: View) -> Board:
+    """Return the alarms of any view. They count from when they are recorded."""
+    held = view.state.alarms
+    return held if held.position else recall(view.twin.log, view.recorded_until)
+
+
+def alarms(view: View, query: AlarmsQuery) -> Answer:
+    """Return the open alarms, and the sensors that cannot ring because they are out of service."""
+    wanted = [view.state.section(query.section)] if query.section else []
+    resting = [
+        sensor.id
+        for sensor in view.state.sensors.values()
+        if not sensor.in_service and (not wanted or sensor.section in wanted)
+    ]
+    return {"alarms": listed(board(view).open.values(), wanted), "out_of_service": resting}
+
+
+def listed(among: Iterable[Alarm], sections: Collection[str] = ()) -> list[Answer]:
+    """Return the alarms that have rung in some sections, or in all, the most urgent first."""
+    shown = (a for a in among if a.rung and (not sections or a.subject.section in sections))
+    return [row(alarm) for alarm in sorted(shown, key=_urgency)]
+
+
+def row(alarm: Alarm) -> Answer:
+    """Return an alarm as every reply shows it."""
+    subject, finding, shelf = alarm.subject, alarm.finding, alarm.shelf
+    return {
+        "id": alarm.id,
+        **subject.model_dump(exclude={"name"}),
+        "subject": subject.name,
+        "concern": subject.concern,
+        "state": alarm.state,
+        "active": alarm.active,
+        "acknowledged": alarm.acknowledged_by is not None,
+        "acknowledged_by": alarm.acknowledged_by,
+        **finding.model_dump(mode="json", exclude={"position"}),
+        "rung": _text(alarm.rung),
+        "shelved_until": _text(shelf.until if shelf else None),
+        "shelved_by": shelf and shelf.owner,
+        "shelved_for": shelf and shelf.reason,
+    }
+
+
+def step_row(record: Record, step: AlarmStep) -> Answer:
+    """Return a step, with the alarm as it left it."""
+    return {
+        "position": record.position,
+        "step": step.kind.removeprefix("alarm."),
+        "at": _text(step.time),
+        "recorded": times.text(record.recorded),
+        "actor": record.actor,
+        "reason": step.reason,
+        **row(step.alarm),
+    }
+
+
+def missed(view: View, after: int, sections: Collection[str] = ()) -> list[Answer]:
+    """Return every alarm step since a position, in some sections or in all, oldest first."""
+    records = view.twin.log.read(after, view.recorded_until, STEPS, sections)
+    return [step_row(each, each.event) for each in records if isinstance(each.event, AlarmStep)]
+
+
+def _urgency(alarm: Alarm) -> tuple[bool, bool, bool, int, int]:
+    severity = SEVERITIES.index(alarm.finding.severity)
+    return bool(alarm.shelf), not alarm.active, bool(alarm.acknowledged_by), -severity, alarm.id
+
+
+def _text(moment: datetime | None) -> str | None:
+    return times.text(times.instant(moment)) if moment else None

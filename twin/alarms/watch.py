@@ -1,0 +1,229 @@
+"""The writer's watch: it adds to each transaction the alarm steps that follow from it."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import groupby
+
+from damtwin.events.catalog.alarms import (
+    Backlog,
+    Board,
+    BoardListed,
+    Exceedance,
+    Finding,
+    ImportDeferred,
+    ImportJudged,
+    NoticeAttempted,
+    Span,
+    Subject,
+)
+from damtwin.events.catalog.base import Event
+from damtwin.events.catalog.jobs import JobFinished
+from damtwin.events.catalog.readings import (
+    ImportFinished,
+    OutlierDismissed,
+    OutlierFlagged,
+    ReadingsRecorded,
+)
+from damtwin.events.catalog.sensors import Sensor, SensorDescribed, SensorRetired
+from damtwin.twin import lineage, times
+from damtwin.twin.alarms import judging, lifecycle, limits, models, summary
+from damtwin.twin.alarms.draft import Draft, Foreseen
+from damtwin.twin.alarms.sieve import Sieve
+from damtwin.twin.alarms.silence import Silence
+from damtwin.twin.state.dam import State
+
+IMPORT = "import-"
+"""How the id of an import begins."""
+_LONGEST_DEFERRAL = 30 * times.SECOND
+"""An import that takes longer than this, or has stopped, is judged as far as it has come."""
+_LIST_EVERY = 200
+
+
+class Watch:
+    """All that it holds can be worked out again from the log, so a new one may replace it."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._deferred_at: dict[str, int] = {}
+        self._survey_of: tuple[object, ...] = ()
+        self._due = times.END
+        self._ringing: list[str] = []
+        self.is_behind = False
+        """Whether the last look for silent gauges left some for the next."""
+
+    @cached_property
+    def _sieve(self) -> Sieve:
+        return Sieve(self._state)
+
+    @cached_property
+    def _silence(self) -> Silence:
+        return Silence(self._state)
+
+    def react(self, draft: Draft) -> None:
+        """Add what a command's events mean for the alarms."""
+        causes = [record.event for record in draft.causes]
+        others = [
+            event for event in causes if type(event) not in (ReadingsRecorded, OutlierFlagged)
+        ]
+        if others:
+            self._reconsider(draft, others)
+        if len(others) < len(causes):
+            self._take_readings(draft, causes)
+        for event in others:
+            if isinstance(event, ImportFinished):
+                self._judge_import(draft, event.id)
+            elif isinstance(event, JobFinished | NoticeAttempted):
+                _judge_outcome(draft, event)
+        if draft.state.model is not draft.before.state.model or (
+            draft.state.policy is not draft.before.state.policy
+        ):
+            models.judge_stiffness(draft)
+        _call_the_roll(draft)
+
+    def tick(self, draft: Draft, listen: bool = False) -> None:
+        """Add the steps that the clock has brought. With `listen`, look for silent gauges too."""
+        for source in draft.board.deferred:
+            if draft.now > self._deferred_at.get(source, times.BEGINNING) + _LONGEST_DEFERRAL:
+                self._judge_import(draft, source)
+        self._survey(draft.state)
+        if draft.now >= self._due:
+            for key in draft.board.open:
+                lifecycle.run_timers(draft, key, draft.now)
+        if listen and draft.state.expected_since:
+            self.is_behind = self._silence.ring(draft)
+        _call_the_roll(draft)
+
+    def _survey(self, state: State) -> None:
+        """Note when the next timer is due, and which sensors' alarms each reading may change."""
+        if self._survey_of != (basis := (state.alarms.position, state.policy)):
+            alarms = state.alarms.open.values()
+            dues = filter(None, (lifecycle.next_due(alarm, state.policy) for alarm in alarms))
+            self._due = min(map(times.instant, dues), default=times.END)
+            self._ringing = [
+                alarm.subject.name
+                for alarm in alarms
+                if (alarm.active or alarm.coming)
+                and alarm.subject.rule in (*limits.RULES, *models.RULES, "range")
+            ]
+            self._survey_of = basis
+
+    def _take_readings(self, draft: Draft, causes: list[Event]) -> None:
+        self._survey(draft.state)
+        sieve = self._sieve
+        flags = [event for event in causes if type(event) is OutlierFlagged]
+        if sieve.is_idle and self._silence.is_idle and not (flags or self._ringing):
+            return
+        readings = [event for event in causes if type(event) is ReadingsRecorded]
+        ringing = [sieve.numbers[name] for name in self._ringing]
+        for source, events in groupby(sorted(readings, key=_import_of), _import_of):
+            new = sieve.arrived(list(events))
+            if not self._silence.is_idle:
+                self._silence.hear(new)
+            spans = sieve.suspects(new, ringing)
+            flagged = models.flagged(flags, new, sieve.numbers, draft.state.policy.persistence)
+            if spans or flagged:
+                backlog = Backlog(after=draft.before.position, spans=spans, flagged=flagged)
+                self._take_backlog(draft, source, backlog)
+        self._silence.clear(draft)
+
+    def _take_backlog(self, draft: Draft, source: str, backlog: Backlog) -> None:
+        if source:
+            self._deferred_at.setdefault(source, draft.now)
+            draft.add(ImportDeferred(source=source, backlog=backlog))
+        else:
+            self._judge(draft, backlog)
+
+    def _judge_import(self, draft: Draft, source: str) -> None:
+        if backlog := draft.board.deferred.get(source):
+            draft.add(ImportJudged(source=source))
+            self._judge(draft, backlog)
+        self._deferred_at.pop(source, None)
+
+    def _judge(self, draft: Draft, backlog: Backlog) -> None:
+        before = Foreseen(draft.before.twin, draft.state, backlog.after)
+        past: list[tuple[str, Exceedance]] = []
+        for sensor in _watched(draft.state, backlog.spans):
+            over = judging.judge(draft, before, sensor, backlog.spans[sensor.id])
+            past += [(sensor.id, each) for each in over]
+            self._sieve.redraw(draft.view, sensor)
+            _judge_open_flags(draft, sensor)
+        for rule, names in backlog.flagged.items():
+            for sensor in _watched(draft.state, names):
+                models.judge_flags(draft, sensor, rule)
+        summary.sum_up(draft, past)
+
+    def _reconsider(self, draft: Draft, events: list[Event]) -> None:
+        """Decide the present again wherever a limit, a calibration or a stored value changed."""
+        state, before = draft.state, draft.before.state
+        changed = [change for event in events if (change := _corrected(state, event))]
+        names = {name for change in changed for name in change.sensors}
+        for event in events:
+            if isinstance(event, SensorDescribed | SensorRetired | OutlierDismissed):
+                names.add(event.sensor.id if isinstance(event, SensorDescribed) else event.sensor)
+        if not names:
+            return
+        self._state = state
+        self._sieve, self._silence = Sieve(state), Silence(state)
+        _withdraw_unwatched(draft)
+        names |= {other for name in names for other in self._sieve.feeds.get(name, ())}
+        for sensor in _watched(state, sorted(names)):
+            if sensor.id in before.sensors or sensor.id in before.retired or sensor.formula:
+                judging.judge_afresh(draft, sensor)
+                _judge_open_flags(draft, sensor)
+        self._silence.clear(draft)
+        summary.sum_up(draft, (each for change in changed for each in _revealed(draft, change)))
+
+
+def _import_of(event: ReadingsRecorded) -> str:
+    return event.source if event.source.startswith(IMPORT) else ""
+
+
+def _watched(state: State, names: Iterable[str]) -> list[Sensor]:
+    return [sensor for name in names if (sensor := state.sensors.get(name)) and sensor.in_service]
+
+
+def _corrected(state: State, event: Event) -> lineage.Superseded | None:
+    return None if isinstance(event, SensorDescribed) else lineage.superseded(state, event)
+
+
+def _revealed(draft: Draft, change: lineage.Superseded) -> Iterable[tuple[str, Exceedance]]:
+    start = times.instant(change.start) if change.start else times.BEGINNING
+    span = Span(start=start, end=times.instant(change.end) if change.end else times.END)
+    for sensor in _watched(draft.state, sorted(change.sensors)):
+        yield from ((sensor.id, each) for each in judging.revealed(draft, sensor, span))
+
+
+def _judge_open_flags(draft: Draft, sensor: Sensor) -> None:
+    for rule in models.RULES:
+        if (alarm := draft.board.open.get(f"{rule}:{sensor.id}")) and alarm.active:
+            models.judge_flags(draft, sensor, rule)
+
+
+def _withdraw_unwatched(draft: Draft) -> None:
+    for alarm in draft.board.open.values():
+        name = alarm.subject.sensor
+        if name and alarm.subject.rule != "past" and not _watched(draft.state, [name]):
+            retired = name not in draft.state.sensors
+            lifecycle.withdraw(draft, alarm, "retired" if retired else "out of service")
+
+
+def _judge_outcome(draft: Draft, event: JobFinished | NoticeAttempted) -> None:
+    """A failure rings, and the next success of the same job or contact clears it."""
+    if isinstance(event, JobFinished):
+        subject, what = Subject(rule="job", name=event.operation), f"The job {event.operation}"
+    else:
+        subject = Subject(rule="delivery", name=event.notice.contact)
+        what = f"A message to {event.notice.contact}"
+    if event.outcome == "failed":
+        message = f"{what} failed. {event.message}".strip()
+        failure = Finding(level="failed", time=times.moment(draft.now), message=message)
+        lifecycle.observe(draft, subject, failure)
+    elif event.outcome in ("done", "sent"):
+        lifecycle.observe(draft, subject, None)
+
+
+def _call_the_roll(draft: Draft) -> None:
+    """List the board now and then. The longer the list, the rarer, so the log at most doubles."""
+    board: Board = draft.board
+    if board.unlisted >= _LIST_EVERY + len(board.open) + len(board.outbox):
+        draft.add(BoardListed(board=board))
