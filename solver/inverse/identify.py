@@ -18,10 +18,10 @@ from damtwin.solver.inverse.misfit import (
     clean,
     level_knots,
 )
-from damtwin.solver.inverse.noise import Noise
 from damtwin.solver.inverse.posterior import Spread, spread
 
 Array = NDArray[np.float64]
+Bounds = Mapping[str, tuple[float, float]]
 
 LEAST_LEVEL_RANGE = 1.0
 WIDEST_INTERVAL = 1.25
@@ -43,73 +43,116 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class SensorFit:
-    """How one record was fitted. `spikes` indexes its readings that were left out."""
-
-    readings: int
-    spikes: NDArray[np.intp]
-    rmse: float
-    noise: Noise
-
-
-@dataclass(frozen=True)
 class Inversion:
     """Moduli by zone, with the covariance of their logarithms in the same order.
 
-    `sensors` follows the records, with None for one that was too short or frozen.
+    `series` has the readings that were used and their noise, by the place of their record.
+    `blind` says why no modulus at all can be identified, if that is so.
     """
 
     zones: Mapping[str, Estimate]
     covariance: Array
     thermal_factor: Estimate | None
-    sensors: tuple[SensorFit | None, ...]
+    series: Mapping[int, Series]
+    blind: str | None
+
+
+class TooFewReadings(ModelError):
+    """No record can be used."""
+
+
+def search(
+    water: WaterResponse,
+    records: Sequence[Record],
+    bounds: Bounds,
+    evaluations: int = 10_000,
+    start: Array | None = None,
+) -> Array:
+    """Return the log moduli that fit best, by a seeded cuckoo search and a gradient polish.
+
+    `water` takes moduli in the order and unit of `bounds`, and gives sensors in the order of
+    `records`. Given a `start`, only the polish is done.
+    """
+    return _search(_misfit(water, records, bounds), bounds, evaluations, start)
 
 
 def identify(
     water: WaterResponse,
     records: Sequence[Record],
-    bounds: Mapping[str, tuple[float, float]],
+    bounds: Bounds,
     *,
     evaluations: int = 10_000,
-    seed: int = 0,
+    start: Array | None = None,
     response_error: float = 0.005,
 ) -> Inversion:
-    """Return the moduli that fit the records best, by cuckoo search and a gradient polish.
+    """Return what `search` finds once the readings are weighted by their noise, with intervals.
 
-    `water` takes moduli in the order and unit of `bounds`, and gives sensors in the order of
-    `records`. `response_error` is the relative standard error of the computed response.
+    `response_error` is the relative standard error of the computed response.
     """
-    low, high = _log_bounds(bounds)
+    misfit = _misfit(water, records, bounds)
+    logs = _search(misfit, bounds, evaluations, start)
+    # Only now are there residuals from which to learn how the noise is correlated.
+    series = {
+        place: replace(misfit.series[place], noise=misfit.series[place].refit_noise(residuals))
+        for place, residuals in _residuals(misfit, logs).items()
+    }
+    misfit = Misfit(water, series, misfit.knots)
+    logs = _search(misfit, bounds, evaluations, logs)
+    errors, blind = spread(misfit, logs, response_error), _blindness(records, series)
+    zones = {
+        zone: estimate(log, width, bounds[zone], blind, pull)
+        for zone, log, width, pull in zip(
+            bounds, logs, errors.half_widths, errors.pull, strict=False
+        )
+    }
+    covariance = errors.covariance[: len(logs), : len(logs)]
+    return Inversion(zones, covariance, _thermal_factor(misfit, logs, errors), series, blind)
+
+
+def estimate(
+    log: float, width: float, bounds: tuple[float, float], blind: str | None, pull: float = 0
+) -> Estimate:
+    """Judge a log modulus by its 95% half-width, and the step that it would take if unbounded."""
+    low, high = np.log(bounds)
+    room, doubt = high - low, blind
+    if not blind and width > min(np.log(WIDEST_INTERVAL), room / 2):
+        doubt = "the sensors do not constrain it"
+    elif not blind and min(log - low, high - log) < 1e-3 * room:
+        doubt = "the best fit lies on a bound"
+    elif not blind and abs(pull) > width:
+        doubt = "it makes up for another zone that lies on a bound"
+    value, least, most = np.exp(log + min(width, room) * np.array([0, -1, 1])).tolist()
+    return Estimate(value, least, most, doubt)
+
+
+def _misfit(water: WaterResponse, records: Sequence[Record], bounds: Bounds) -> Misfit:
+    middle = np.exp(_log_bounds(bounds).mean(axis=0))
     series = {place: one for place, one in enumerate(map(clean, records)) if one}
     if not series:
-        raise ModelError(
+        raise TooFewReadings(
             f"No sensor has {FEWEST_READINGS} readings that vary and have a reservoir level. "
             "Choose a longer period."
         )
     levels = np.concatenate([one.levels for one in series.values()])
-    knots = level_knots(water, np.exp((low + high) / 2), levels.min(), levels.max())
-    misfit = Misfit(water, series, knots)
-    logs = cuckoo_search(misfit, low, high, evaluations, np.random.default_rng(seed))
-    logs = _polish(misfit, logs, low, high)
-    # Only now are there residuals from which to learn how the noise is correlated.
-    series = {
-        place: replace(series[place], noise=series[place].refit_noise(residuals))
-        for place, residuals in _residuals(misfit, logs).items()
-    }
-    misfit = Misfit(water, series, knots)
-    logs = _polish(misfit, logs, low, high)
-    errors = spread(misfit, logs, response_error)
-    level_range = float(np.ptp(np.quantile(levels, [0.01, 0.99])))
-    fits = {place: _fit(series[place], rest) for place, rest in _residuals(misfit, logs).items()}
-    return Inversion(
-        dict(zip(bounds, _moduli(logs, low, high, errors, level_range), strict=True)),
-        errors.covariance[: len(logs), : len(logs)],
-        _thermal_factor(misfit, logs, errors),
-        tuple(fits.get(place) for place in range(len(records))),
-    )
+    return Misfit(water, series, level_knots(water, middle, levels.min(), levels.max()))
 
 
-def _log_bounds(bounds: Mapping[str, tuple[float, float]]) -> Array:
+def _search(misfit: Misfit, bounds: Bounds, evaluations: int, start: Array | None) -> Array:
+    low, high = _log_bounds(bounds)
+    if start is None:
+        start = cuckoo_search(misfit, low, high, evaluations, np.random.default_rng(0))
+    return _polish(misfit, start, low, high)
+
+
+def _blindness(records: Sequence[Record], series: Mapping[int, Series]) -> str | None:
+    levels = np.concatenate([one.levels for one in series.values()])
+    varied = float(np.ptp(np.quantile(levels, [0.01, 0.99])))
+    if varied >= LEAST_LEVEL_RANGE or any(records[place].absolute for place in series):
+        return None
+    return f"the level varied by only {varied:.2f} m"
+
+
+def _log_bounds(bounds: Bounds) -> Array:
     if not bounds:
         raise ModelError("No zone has bounds on its modulus, so there is nothing to identify.")
     for zone, (low, high) in bounds.items():
@@ -142,31 +185,6 @@ def _residuals(misfit: Misfit, logs: Array) -> dict[int, Array]:
     factor = misfit.residuals(logs[None])[1][0]
     pairs = zip(misfit.series.items(), misfit.water(logs[None]), strict=True)
     return {place: one.values - water[:, 0] - factor * one.thermal for (place, one), water in pairs}
-
-
-def _fit(series: Series, residuals: Array) -> SensorFit:
-    rmse = np.std(residuals - series.terms @ (series.terms.T @ residuals))
-    return SensorFit(len(residuals), series.spikes, float(rmse), series.noise)
-
-
-def _moduli(
-    logs: Array, low: Array, high: Array, errors: Spread, level_range: float
-) -> list[Estimate]:
-    estimates = []
-    for zone, log in enumerate(logs):
-        width, room = errors.half_widths[zone], high[zone] - low[zone]
-        doubt = None
-        if level_range < LEAST_LEVEL_RANGE:
-            doubt = f"the level varied by only {level_range:.2f} m"
-        elif width > min(np.log(WIDEST_INTERVAL), room / 2):
-            doubt = "the sensors do not constrain it"
-        elif min(log - low[zone], high[zone] - log) < 1e-3 * room:
-            doubt = "the best fit lies on a bound"
-        elif abs(errors.pull[zone]) > width:
-            doubt = "it makes up for another zone that lies on a bound"
-        ends = np.exp(log + min(width, room) * np.array([0, -1, 1]))
-        estimates.append(Estimate(float(ends[0]), float(ends[1]), float(ends[2]), doubt))
-    return estimates
 
 
 def _thermal_factor(misfit: Misfit, logs: Array, errors: Spread) -> Estimate | None:

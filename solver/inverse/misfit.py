@@ -29,18 +29,22 @@ class Record:
     """One sensor's readings, in the unit of the computed response; NaN marks a gap.
 
     Each reading has its time in days from any origin and its reservoir level in m, and may have
-    a computed `thermal` response, which is scaled by one factor for all sensors.
+    a computed `thermal` response, which is scaled by one factor for all sensors. `correction` is
+    what the mesh misses of the response; it is taken to be as uncertain as it is large.
+    An `absolute` record, such as a frequency's, has no zero and no drift of its own.
     """
 
     days: Array
     levels: Array
     values: Array
     thermal: Array | None = None
+    correction: Array | None = None
+    absolute: bool = False
 
 
 @dataclass(frozen=True)
 class Series:
-    """The readings of a record that are used, in order of time.
+    """The readings of a record that are used, in order of time and less their correction.
 
     `terms` is an orthonormal basis of the sensor's own zero, season and drift.
     `spikes` indexes the readings of the record that were left out.
@@ -50,14 +54,18 @@ class Series:
     levels: Array
     values: Array
     thermal: Array
+    correction: Array
     terms: Array
     spikes: NDArray[np.intp]
     noise: Noise
 
     def refit_noise(self, residuals: Array) -> Noise:
         """Return the noise in `residuals`, which still hold the zero, season and drift."""
-        rest = _remove(self.terms, residuals)
-        return fit_noise(self.days, rest, self.terms, _noise_floor(self.values))
+        return fit_noise(self.days, self.rest(residuals), self.terms, _noise_floor(self.values))
+
+    def rest(self, residuals: Array) -> Array:
+        """Return `residuals` less their zero, season and drift."""
+        return _remove(self.terms, residuals)
 
     def whiten(self, columns: Array) -> Array:
         """Return `columns` in units of independent noise, less their zero, season and drift."""
@@ -68,18 +76,19 @@ class Series:
 
 def clean(record: Record) -> Series | None:
     """Return a record without its gaps and spikes, or None if it is too short or frozen."""
-    thermal = np.zeros(len(record.days)) if record.thermal is None else record.thermal
-    if not len(record.days) == len(record.levels) == len(record.values) == len(thermal):
+    given = record.days, record.levels, record.values, record.thermal, record.correction
+    columns = [np.zeros(len(record.days)) if each is None else each for each in given]
+    if len({len(column) for column in columns}) > 1:
         raise ModelError("A record needs one time and one level for each of its readings.")
-    table = np.array([record.days, record.levels, record.values, thermal], dtype=float)
+    table = np.array(columns, dtype=float)
     order = np.argsort(table[0], kind="stable")
     present = used = order[np.isfinite(table[:, order]).all(axis=0)]
     # A wild spike bends the first regression, and hides smaller ones until it is gone.
     for last in (False, False, True):
-        days, levels, values, thermal = table[:, used]
+        days, levels, values, thermal, correction = table[:, used]
         if len(used) < FEWEST_READINGS or np.ptp(values) == 0 or np.ptp(days) == 0:
             return None
-        terms = _own_terms(days)
+        terms = _own_terms(days, record.absolute)
         shapes = np.vander((levels - levels.mean()) / (np.ptp(levels) or 1), 5)
         free = orth(np.column_stack([terms, shapes, thermal / (np.ptp(thermal) or 1)]))
         residuals = _remove(free, values)
@@ -88,12 +97,13 @@ def clean(record: Record) -> Series | None:
             used = used[~(isolated_spikes(residuals) | isolated_spikes(levels))]
     deviation = float(np.sqrt(residuals @ residuals / (len(used) - free.shape[1])))
     noise = Noise(max(deviation, _noise_floor(values)))
-    return Series(days, levels, values, thermal, terms, np.setdiff1d(present, used), noise)
+    spikes = np.setdiff1d(present, used)
+    return Series(days, levels, values - correction, thermal, correction, terms, spikes, noise)
 
 
-def _own_terms(days: Array) -> Array:
+def _own_terms(days: Array, absolute: bool) -> Array:
     angles = np.outer(days, [1, 2]) * 2 * np.pi / YEAR_DAYS
-    drift = np.vander((days - days.mean()) / np.ptp(days), 2)
+    drift = np.vander((days - days.mean()) / np.ptp(days), 0 if absolute else 2)
     return np.asarray(orth(np.column_stack([drift, np.cos(angles), np.sin(angles)]), rcond=1e-9))
 
 
@@ -126,7 +136,7 @@ class Misfit:
     """
 
     def __init__(self, water: WaterResponse, series: Mapping[int, Series], knots: Array) -> None:
-        self.series, self._water, self._knots = series, water, knots
+        self.series, self._water, self.knots = series, water, knots
         self._spline = CubicSpline(knots, np.eye(len(knots)))
         size = len(knots) + 2
         self._factors = np.zeros((len(series), size, size))
@@ -158,4 +168,4 @@ class Misfit:
         return [self._spline(one.levels) @ values for one, values in pairs]
 
     def _at_knots(self, logs: Array) -> Array:
-        return self._water(np.exp(logs), self._knots).T[list(self.series)]
+        return self._water(np.exp(logs), self.knots).T[list(self.series)]

@@ -24,16 +24,25 @@ class Noise:
         """Return `columns` (readings, any), filtered so that this noise becomes white and unit."""
         return self._filter(days, columns)[0] / self.deviation
 
+    def weigh(self, days: Array, white: Array) -> Array:
+        """Return the transpose of `whiten` applied to `white` (readings,)."""
+        kept, factor = self._factor(days)
+        back = dtbtrs(factor, white[:, None], uplo="L", trans="T")[0][:, 0]
+        return np.asarray((back - np.append(kept[1:] * back[1:], 0)) / self.deviation)
+
     def _filter(self, days: Array, columns: Array) -> tuple[Array, float]:
         """Return the decorrelated columns, and the log-determinant of the correlation."""
+        kept, factor = self._factor(days)
+        changes = np.array(columns, order="F")
+        changes[1:] -= kept[1:, None] * columns[:-1]
+        return dtbtrs(factor, changes, uplo="L")[0], float(2 * np.log(factor[0]).sum())
+
+    def _factor(self, days: Array) -> tuple[Array, Array]:
         # Taking from each reading what remains of the last leaves a tridiagonal covariance.
         kept = np.exp(-np.diff(days, prepend=-np.inf) / self.memory_days)
         white = 1 - self.slow_share
         diagonal = self.slow_share * (1 - kept**2) + white * (1 + kept**2)
-        factor, _ = dpbtrf([diagonal, -white * np.roll(kept, -1)], lower=1)
-        changes = np.array(columns, order="F")
-        changes[1:] -= kept[1:, None] * columns[:-1]
-        return dtbtrs(factor, changes, uplo="L")[0], float(2 * np.log(factor[0]).sum())
+        return kept, dpbtrf([diagonal, -white * np.roll(kept, -1)], lower=1)[0]
 
 
 def fit_noise(days: Array, residuals: Array, fitted: Array, floor: float) -> Noise:

@@ -33,9 +33,10 @@ def spread(misfit: Misfit, logs: Array, response_error: float) -> Spread:
 
     Each variance is the larger of two: that of the sensors' noise models, and a jackknife over
     twelve periods, which also sees noise that sensors share and a misfit that changes with time.
-    To it is added a relative `response_error`, once for each sensor and once for all together.
+    To it is added a relative `response_error`, once for each sensor and once for all together,
+    and the whole of the records' correction.
     """
-    days, slopes, residuals, gains = _linearise(misfit, logs)
+    days, slopes, residuals, gains, correction = _linearise(misfit, logs)
     information = slopes.T @ slopes + _RIDGE * np.eye(slopes.shape[1])
     covariance = np.linalg.inv(information)
     score = slopes.T @ residuals
@@ -47,13 +48,14 @@ def spread(misfit: Misfit, logs: Array, response_error: float) -> Spread:
         )
     jackknife = (_PERIODS - 1) * np.var(shifts, axis=0)
     widening = np.sqrt(np.maximum(jackknife / np.diag(covariance), 1))
-    biases = response_error * np.vstack([gains, gains.sum(axis=0)]) @ covariance
+    gains = response_error * np.vstack([gains, gains.sum(axis=0)])
+    biases = np.vstack([gains, correction]) @ covariance
     total = covariance * np.outer(widening, widening) + biases.T @ biases
     return Spread(total, stdtrit(_PERIODS - 1, 0.975) * np.sqrt(np.diag(total)), covariance @ score)
 
 
-def _linearise(misfit: Misfit, logs: Array) -> tuple[Array, Array, Array, Array]:
-    """Return all readings' days, whitened slopes and residuals, and each sensor's gain score."""
+def _linearise(misfit: Misfit, logs: Array) -> tuple[Array, ...]:
+    """Return the days, whitened slopes and residuals, and the scores of gains and correction."""
     zones = len(logs)
     steps = _STEP * np.vstack([np.zeros(zones), np.eye(zones), -np.eye(zones)])
     factor = misfit.residuals(logs[None])[1][0]
@@ -62,8 +64,9 @@ def _linearise(misfit: Misfit, logs: Array) -> tuple[Array, Array, Array, Array]
         slopes = (water[:, 1 : zones + 1] - water[:, zones + 1 :]) / (2 * _STEP)
         thermal = [one.thermal] if misfit.has_thermal else []
         residuals = one.values - water[:, 0] - factor * one.thermal
-        tables.append(one.whiten(np.column_stack([slopes, *thermal, residuals, water[:, 0]])))
-    gains = np.array([table[:, -1] @ table[:, :-2] for table in tables])
+        columns = [slopes, *thermal, residuals, one.correction, water[:, 0]]
+        tables.append(one.whiten(np.column_stack(columns)))
+    gains = np.array([table[:, -1] @ table[:, :-3] for table in tables])
     days = np.concatenate([one.days for one in misfit.series.values()])
     whole = np.vstack(tables)
-    return days, whole[:, :-2], whole[:, -2], gains
+    return days, whole[:, :-3], whole[:, -3], gains, whole[:, -2] @ whole[:, :-3]

@@ -28,8 +28,7 @@ def witnesses(state: State) -> list[Sensor]:
         each
         for each in state.sensors.values()
         if each.in_service
-        and (each.position if each.kind == "displacement" else each.kind == "frequency")
-        and (each.kind != "frequency" or getattr(each, "mode", None))
+        and {"displacement": each.position, "frequency": each.mode}.get(each.kind)
     ]
 
 

@@ -109,7 +109,7 @@ def test_noisy_frozen_and_unsorted_records_do_no_harm():
     ]
     inversion = identify(water, records, BOUNDS, evaluations=500)
     assert moduli(inversion) == pytest.approx(TRUTH, rel=0.02)
-    assert inversion.sensors[2] is None
+    assert list(inversion.series) == [0, 1, 3]
 
 
 def test_a_dropout_of_the_level_gauge_is_left_out():

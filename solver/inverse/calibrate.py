@@ -1,0 +1,200 @@
+"""A whole inversion: the zones' moduli, then sudden changes, then a field if one is needed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from damtwin.solver.fe.elasticity import Elasticity
+from damtwin.solver.inverse.bench import ANCHOR_SPACING, Anchor, Bench
+from damtwin.solver.inverse.field import Fit, Posterior, Step
+from damtwin.solver.inverse.identify import Bounds, Estimate, Inversion, estimate, identify, search
+from damtwin.solver.inverse.misfit import Record
+from damtwin.solver.inverse.prior import Part
+from damtwin.solver.inverse.steps import with_steps
+from damtwin.solver.mesh.elements import Array
+
+_MOST_ANCHORS = 8
+_FIELD_EVIDENCE = 5.0
+"""The log of how much likelier a field must make the readings than uniform zones do."""
+_QUANTILE = 2.2
+"""Student's, for 95% with a scatter that is measured over twelve periods."""
+_WIDEST_SECTION = 0.15
+_UNREFINED_ERROR = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The dam as it is at the end of the records. The `fit` uses so many `terms`, or all."""
+
+    zoned: Inversion
+    fit: Fit
+    terms: int | None
+    bounds: Bounds
+    dispersion: float
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether each zone has one modulus throughout."""
+        parts = self.fit.anchor.prior.parts
+        cut = (step.part is not None and parts[step.part].section for step in self.fit.steps)
+        return self.terms is not None and not any(cut)
+
+    @cached_property
+    def moduli(self) -> Array:
+        """Each element's modulus in Pa."""
+        return np.asarray(self.fit.anchor.bench.body.moduli * np.exp(self.fit.logs()))
+
+    @cached_property
+    def deviations(self) -> Array:
+        """The standard deviation of each element's log modulus."""
+        variances = ((self._map @ self._posterior.covariance) * self._map).sum(axis=1)
+        return np.asarray(np.sqrt(variances + self.fit.anchor.prior.unresolved))
+
+    @cached_property
+    def covariance(self) -> Array:
+        """That of the logs of the zones' moduli."""
+        count = len(self.bounds)
+        return self.zoned.covariance if self._is_zoned else self._by_part[1][:count, :count]
+
+    @cached_property
+    def parts(self) -> dict[Part, Estimate]:
+        """The mean modulus in Pa of each zone, and of each zone in each section."""
+        prior, found = self.fit.anchor.prior, dict[Part, Estimate]()
+        shifts, covariance = self._by_part
+        logs, widths = np.log(self.moduli @ prior.shares), _QUANTILE * np.sqrt(np.diag(covariance))
+        for part, log, shift, width in zip(prior.parts, logs, shifts, widths, strict=True):
+            if part.section:
+                found[part] = _section(log, shift, width, found[Part(part.zone)])
+            elif self._is_zoned:
+                found[part] = self.zoned.zones[part.zone]
+            else:
+                found[part] = estimate(log, width, self.bounds[part.zone], self.zoned.blind)
+        return found
+
+    @cached_property
+    def steps(self) -> list[tuple[Step, float]]:
+        """Each sudden change, with the 95% half-width of its size."""
+        variances = np.diag(self._posterior.covariance)[len(self.fit.terms) :]
+        pairs = zip(self.fit.steps, np.sqrt(variances).tolist(), strict=False)
+        return [(step, _QUANTILE * each * self.fit.scale(step)) for step, each in pairs]
+
+    def held_out(self, before: Array, after: Array) -> tuple[float, float]:
+        """Return the errors on held-out readings of the model in force, and of its successor.
+
+        Both are given by their elements' moduli. The successor is this calibration, fitted again
+        without those readings, but for the zones that stay as they were.
+        """
+        fit, last = self.fit, self.fit.tangents[-1].values
+        shifts = tuple(step for step in fit.steps if step.part is None)
+        still = replace(fit.tangents[-1], values=self._values(before))
+        old = Fit(fit.anchor, fit.series, 0 * fit.terms, (still,) * (1 + len(shifts)), shifts)
+        new = fit.with_response(self._values(after) - last)
+        moves = [
+            each.posterior(each.free(terms, errors=False), training=True).move
+            for each, terms in ((old, 0), (fit, self.terms))
+        ]
+        return old.held_out_error(moves[0]), new.held_out_error(moves[1])
+
+    def _values(self, moduli: Array) -> Array:
+        anchor, bench = self.fit.anchor, self.fit.anchor.bench
+        if np.allclose(moduli, self.moduli, rtol=1e-6):
+            return self.fit.tangents[-1].values
+        logs = np.log(moduli / bench.body.moduli)
+        by_zone = logs @ anchor.prior.shares[:, : len(bench.zones)]
+        is_uniform = np.allclose(logs, anchor.prior.members[:, : len(by_zone)] @ by_zone, atol=1e-6)
+        is_near = np.abs(by_zone - anchor.logs).max() <= ANCHOR_SPACING
+        if is_uniform and (is_near or (bench.reduced and not bench.modes)):
+            return _uniform_values(anchor, by_zone)
+        return bench.response(logs).values
+
+    @property
+    def _is_zoned(self) -> bool:
+        return self.terms is not None and not self.fit.steps
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        """With the whole field free, even if the readings do not call for it."""
+        return self.fit.posterior(self.fit.free(), dispersion=self.dispersion)
+
+    @cached_property
+    def _map(self) -> Array:
+        """The derivatives of the elements' logs by the unknowns."""
+        prior, count = self.fit.anchor.prior, len(self.fit.terms)
+        slopes = np.pad(prior.basis, [(0, 0), (0, len(self._posterior.move) - count)])
+        for index, step in enumerate(self.fit.steps, start=count):
+            if step.part is not None:
+                slopes[:, index] = prior.members[:, step.part] * self.fit.scale(step)
+        return slopes
+
+    @cached_property
+    def _by_part(self) -> tuple[Array, Array]:
+        """How far a free field would move the parts' logs, and their covariance."""
+        slopes = self.fit.anchor.prior.shares.T @ self._map
+        return slopes @ self._posterior.move, slopes @ self._posterior.covariance @ slopes.T
+
+
+def calibrate(
+    bench: Bench,
+    records: Callable[[Elasticity], Sequence[Record]],
+    bounds: Bounds,
+    start: Array,
+    evaluations: int = 10_000,
+) -> Calibration:
+    """Return the simplest model that explains the records. Moduli are in Pa, by `bench.zones`.
+
+    `records` gives one for each of the bench's sensors, with its thermal part in a given body.
+    `start` is the best guess so far, which only saves time.
+    """
+    anchor, found = _settle(bench, records, bounds, start, evaluations)
+    corrected = [
+        replace(record, correction=bench.spline(record.levels) @ correction)
+        for record, correction in zip(records(anchor.body), anchor.correction.T, strict=True)
+    ]
+    error = {} if bench.finer else {"response_error": _UNREFINED_ERROR}
+    zoned = identify(anchor.water, corrected, bounds, start=found, **error)
+    logs = np.log([each.value for each in zoned.zones.values()] / bench.described)
+    terms = np.pad(logs, (0, anchor.prior.basis.shape[1] - len(logs)))
+    tangent = replace(anchor.tangent, values=_uniform_values(anchor, logs))
+    fit = with_steps(Fit(anchor, zoned.series, terms, (tangent,)))
+    dispersion = fit.dispersion()
+    field, zones = (fit.posterior(fit.free(n), dispersion=dispersion) for n in (None, len(logs)))
+    if field.evidence - zones.evidence > _FIELD_EVIDENCE and not _on_bound(fit, bounds):
+        return Calibration(zoned, fit if fit.steps else fit.solved(), None, bounds, dispersion)
+    fit = fit.solved(len(logs)) if fit.steps else fit
+    return Calibration(zoned, fit, len(logs), bounds, dispersion)
+
+
+def _settle(
+    bench: Bench,
+    records: Callable[[Elasticity], Sequence[Record]],
+    bounds: Bounds,
+    start: Array,
+    evaluations: int,
+) -> tuple[Anchor, Array]:
+    """Search, and move the anchor to what is found, until the two agree."""
+    anchor, found = bench.anchor(np.log(start / bench.described)), None
+    for _ in range(_MOST_ANCHORS):
+        found = search(anchor.water, records(anchor.body), bounds, evaluations, found)
+        if np.abs(found - np.log(anchor.moduli)).max() <= ANCHOR_SPACING:
+            break
+        anchor = bench.anchor(found - np.log(bench.described))
+    return anchor, np.asarray(found)
+
+
+def _uniform_values(anchor: Anchor, logs: Array) -> Array:
+    water = anchor.water(anchor.bench.described * np.exp(logs[None]), anchor.bench.levels)[0]
+    return np.vstack([water, anchor.tangent.values[-1]])
+
+
+def _on_bound(fit: Fit, bounds: Mapping[str, tuple[float, float]]) -> bool:
+    logs = np.log(fit.anchor.bench.described) + fit.terms[: len(bounds)]
+    return bool((np.abs(np.log(list(bounds.values())) - logs[:, None]) < 1e-6).any())
+
+
+def _section(log: float, shift: float, width: float, zone: Estimate) -> Estimate:
+    ends = np.array([0, min(shift - width, 0), max(shift + width, 0)]).clip(-5, 5)
+    value, low, high = np.exp(log + ends).tolist()
+    vague = "the sensors do not tell it from the rest" if width > _WIDEST_SECTION else None
+    return Estimate(value, low, high, zone.doubt or vague)

@@ -1,0 +1,247 @@
+"""The posterior of a modulus field that may change in steps, by Gauss-Newton iteration.
+
+The unknowns, each scaled to a standard normal prior, are the field's terms, the steps' sizes,
+the thermal factor, the error of the mesh's correction, and an error in each sensor's gain.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from damtwin.solver.inverse.bench import Anchor, Tangent
+from damtwin.solver.inverse.misfit import Series
+from damtwin.solver.mesh.elements import Array, Mask
+
+_GAIN = 0.01
+_THERMAL = 10.0
+_SOFTENING = 0.5
+_SETTLED = 0.02
+_LARGEST_MOVE = 0.7
+_MOST_ITERATIONS = 6
+_PERIODS = 12
+_HELD_OUT_RUN = 5
+
+
+@dataclass(frozen=True)
+class Step:
+    """From `day` on, a `part` of the prior has another log modulus, or a `sensor` another zero.
+
+    A part that `sags` also yields to the weight that it carries already.
+    """
+
+    day: float
+    part: int | None = None
+    sensor: int | None = None
+    sags: bool = False
+    size: float = 0.0
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The best move from a fit's unknowns, their covariance, and the log of the evidence."""
+
+    move: Array
+    covariance: Array
+    evidence: float
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A field and its steps, oldest first, with the response before and after each."""
+
+    anchor: Anchor
+    series: Mapping[int, Series]
+    terms: Array
+    tangents: tuple[Tangent, ...]
+    steps: tuple[Step, ...] = ()
+
+    def logs(self, epoch: int | None = None) -> Array:
+        """Return each element's log after so many steps, or after all."""
+        prior = self.anchor.prior
+        steps = (step for step in self.steps[:epoch] if step.part is not None)
+        changes = sum(step.size * prior.members[:, step.part] for step in steps)
+        return np.asarray(prior.basis @ self.terms + changes)
+
+    def present(self) -> Array:
+        """Return the computed readings (levels, sensors) after all the steps."""
+        values = self.tangents[-1].values[:-1].copy()
+        for step, before, after in zip(self.steps, self.tangents, self.tangents[1:], strict=False):
+            values += step.sags * (after.values - before.values)[-1]
+            if step.sensor is not None:
+                values[:, step.sensor] += step.size
+        return values
+
+    def free(self, terms: int | None = None, errors: bool = True) -> Mask:
+        """Return a choice of the unknowns: the first `terms` or all, and the errors or not."""
+        free = np.ones(len(self._at), dtype=bool)
+        free[: len(self.terms)] = np.arange(len(self.terms)) < (
+            len(free) if terms is None else terms
+        )
+        free[-1 - len(self.series) :] = errors
+        return free
+
+    def posterior(self, free: Mask, training: bool = False, dispersion: float = 1) -> Posterior:
+        """Return the posterior with the unknowns that are not `free` at zero."""
+        gram = (self._gram - self._held_gram if training else self._gram) / dispersion
+        origin = np.append(self._at, 1)
+        score = (gram @ origin)[:-1][free]
+        information = gram[:-1, :-1][np.ix_(free, free)] + np.eye(free.sum())
+        covariance, best = np.zeros((len(free), len(free))), np.zeros(len(free))
+        covariance[np.ix_(free, free)] = inverse = np.linalg.inv(information)
+        best[free] = inverse @ score
+        evidence = (score @ best[free] - np.linalg.slogdet(information)[1]) / 2
+        return Posterior(best - self._at, covariance, float(evidence))
+
+    def solved(self, terms: int | None = None) -> Self:
+        """Return the most probable fit that uses the first `terms` of the field, or all."""
+        fit, count = self, len(self.terms)
+        for _ in range(_MOST_ITERATIONS):
+            move = fit.posterior(fit.free(terms)).move
+            largest = np.abs(fit._moved(move).logs() - fit.logs()).max()
+            largest = max(largest, np.abs(fit.anchor.prior.basis @ move[:count]).max())
+            fit = fit._moved(move / max(1, largest / _LARGEST_MOVE))._relinearised()
+            if largest < _SETTLED:
+                break
+        return fit
+
+    def with_step(self, step: Step) -> Self:
+        """Return the fit with a further step, whose size is still zero."""
+        place = sum(each.day <= step.day for each in self.steps)
+        steps = (*self.steps[:place], step, *self.steps[place:])
+        tangents = (*self.tangents[: place + 1], *self.tangents[place:])
+        return replace(self, steps=steps, tangents=tangents)
+
+    def with_response(self, change: Array) -> Self:
+        """Return the fit with `change` (cases, sensors) added to its response at all times."""
+        tangents = tuple(replace(each, values=each.values + change) for each in self.tangents)
+        return replace(self, tangents=tangents)
+
+    def with_noise_refitted(self) -> Self:
+        """Return the fit with the noise that is left by the best move."""
+        rests = self.residuals(self.posterior(self.free()).move)
+        series = {
+            place: replace(one, noise=one.refit_noise(rests[place]))
+            for place, one in self.series.items()
+        }
+        return replace(self, series=series)
+
+    def residuals(self, move: Array) -> dict[int, Array]:
+        """Return each sensor's residuals after a move, with its zero, season and drift."""
+        signs = np.append(-move, 1)
+        return {place: table @ (link @ signs) for place, (table, link) in self._tables.items()}
+
+    def white_residuals(self, move: Array) -> dict[int, Array]:
+        """Return the same in units of independent noise, without zero, season and drift."""
+        signs = np.append(-move, 1)
+        return {
+            place: white @ (self._tables[place][1] @ signs) for place, white in self._white.items()
+        }
+
+    def held_out_error(self, move: Array) -> float:
+        """Return the root mean square of the white residuals that training leaves out."""
+        signs = np.append(-move, 1)
+        count = sum(_held_out(len(one.days)).sum() for one in self.series.values())
+        return float(np.sqrt(max(signs @ self._held_gram @ signs, 0) / count))
+
+    def dispersion(self) -> float:
+        """Return how much more the parts' scores scatter between periods than the noise allows.
+
+        It is above one when sensors share their noise, or the model misses something.
+        """
+        days = np.concatenate([one.days for one in self.series.values()])
+        edges = np.quantile(days, np.arange(1, _PERIODS) / _PERIODS)
+        by_part = self.tangents[0].by_part[:-1]
+        scores, information = np.zeros((_PERIODS, by_part.shape[-1])), 0.0
+        for place, rest in self.white_residuals(self.posterior(self.free()).move).items():
+            slopes = self._white[place][:, : len(by_part)] @ by_part[:, place]
+            period = np.searchsorted(edges, self.series[place].days)
+            scores += (np.eye(_PERIODS)[period].T * rest) @ slopes
+            information += (slopes**2).sum(axis=0)
+        return max(1.0, float((scores**2).sum() / (np.sum(information) or 1)))
+
+    def step_column(self, step: Step, place: int, tangent: Tangent) -> Array:
+        """Return what a sensor reads of a step whose size is its `scale`."""
+        one = self.series[place]
+        if step.part is None:
+            return (one.days >= step.day) * (step.sensor == place) * self.scale(step)
+        return self._felt(step, place, tangent.by_part[:, place, step.part]) * self.scale(step)
+
+    def scale(self, step: Step) -> float:
+        """Return the prior deviation of a step's size."""
+        return _SOFTENING if step.sensor is None else float(np.ptp(self.series[step.sensor].values))
+
+    def _felt(self, step: Step, place: int, by_case: Array) -> Array:
+        change = self._splines[place] @ by_case[:-1] + step.sags * by_case[-1]
+        return np.asarray((self.series[place].days >= step.day) * change)
+
+    def _moved(self, move: Array) -> Self:
+        moves = zip(self.steps, move[len(self.terms) :], strict=False)
+        steps = tuple(replace(step, size=step.size + by * self.scale(step)) for step, by in moves)
+        return replace(self, terms=self.terms + move[: len(self.terms)], steps=steps)
+
+    def _relinearised(self) -> Self:
+        tangents = [self.anchor.tangent_at(self.logs(0))]
+        for epoch, step in enumerate(self.steps, start=1):
+            is_same = step.part is None
+            tangents.append(tangents[-1] if is_same else self.anchor.tangent_at(self.logs(epoch)))
+        return replace(self, tangents=tuple(tangents))
+
+    @cached_property
+    def _at(self) -> Array:
+        sizes = [step.size / self.scale(step) for step in self.steps]
+        return np.concatenate([self.terms, sizes, np.zeros(2 + len(self.series))])
+
+    @cached_property
+    def _splines(self) -> dict[int, Array]:
+        return {place: self.anchor.bench.spline(one.levels) for place, one in self.series.items()}
+
+    @cached_property
+    def _tables(self) -> dict[int, tuple[Array, Array]]:
+        """For each sensor, a few columns, and the link from them to its slopes and residuals."""
+        tables, first = {}, self.tangents[0]
+        knots, count, shared = len(first.values) - 1, len(self.terms), len(self.steps) + 2
+        for number, (place, one) in enumerate(self.series.items()):
+            steps = zip(self.steps, self.tangents[1:], strict=True)
+            columns = [self.step_column(step, place, tangent) for step, tangent in steps]
+            columns += [_THERMAL * one.thermal, one.correction]
+            columns.append(one.values - sum(self._computed(place)))
+            link = np.zeros((knots + shared + 1, len(self._at) + 1))
+            link[:knots, :count] = first.by_term[:-1, place]
+            link[:knots, count + shared + number] = _GAIN * first.values[:-1, place]
+            link[knots:, [*range(count, count + shared), -1]] = np.eye(shared + 1)
+            tables[place] = np.column_stack([self._splines[place], *columns]), link
+        return tables
+
+    def _computed(self, place: int) -> Iterator[Array]:
+        """Yield a sensor's first response, and what each step adds to it."""
+        yield self._splines[place] @ self.tangents[0].values[:-1, place]
+        for step, before, after in zip(self.steps, self.tangents, self.tangents[1:], strict=False):
+            if step.part is None:
+                yield self.step_column(step, place, after) * step.size / self.scale(step)
+            else:
+                yield self._felt(step, place, (after.values - before.values)[:, place])
+
+    @cached_property
+    def _white(self) -> dict[int, Array]:
+        return {place: self.series[place].whiten(each[0]) for place, each in self._tables.items()}
+
+    @cached_property
+    def _gram(self) -> Array:
+        return self._gram_of(self._white)
+
+    @cached_property
+    def _held_gram(self) -> Array:
+        return self._gram_of({key: rows[_held_out(len(rows))] for key, rows in self._white.items()})
+
+    def _gram_of(self, white: Mapping[int, Array]) -> Array:
+        roots = [np.linalg.qr(rows, mode="r") @ self._tables[key][1] for key, rows in white.items()]
+        stacked = np.vstack(roots)
+        return np.asarray(stacked.T @ stacked)
+
+
+def _held_out(count: int) -> Mask:
+    """Return every fourth run of readings, counting back from the last."""
+    return np.arange(count)[::-1] // _HELD_OUT_RUN % 4 == 1

@@ -1,0 +1,1 @@
+"""The demo dam. Its readings are simulated."""
