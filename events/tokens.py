@@ -20,14 +20,6 @@ def store(database: Database, token: str, grant: str) -> None:
         connection.execute(tokens.insert(), {"digest": digest(token), "grant_id": grant})
 
 
-def grant_of(database: Database, token: str) -> str | None:
-    """Return the grant that `token` was issued with, if any."""
-    query = sa.select(tokens.c.grant_id).where(tokens.c.digest == digest(token))
-    with database.read() as connection:
-        grant: str | None = connection.scalar(query)
-    return grant
-
-
 def digests(database: Database) -> dict[str, str]:
     """Return the hash of each token, by its grant."""
     with database.read() as connection:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MOST_INPUTS = 1000
 MOST_LEVELS = 10
 _MEANING = {"kind", "unit", "raw_unit", "calibration", "formula", "tolerance"}
-_MEANING |= {"position", "reference", "direction"}
+_MEANING |= {"position", "reference", "direction", "mode"}
 
 
 @dataclass(frozen=True)

@@ -59,10 +59,10 @@ class View:
             return self._converted(sensor, *both)[-1:]
         parsed = formula.parse(sensor.formula)
         lead = self.latest(parsed.sensors[0], end)
-        if not len(lead):
-            return EMPTY
-        time = int(lead.time[0])
-        return self._derived(sensor, parsed, time - 2 * times.DAY * bool(parsed.daily), time)[-1:]
+        if not (parsed.daily and len(lead)):
+            return derived.combine(parsed, lead, partial(self.beside, sensor))
+        time = lead.time.item()
+        return self._derived(sensor, parsed, time - 2 * times.DAY, time)[-1:]
 
     def last_measured(self, name: str) -> int | None:
         """Return when a sensor, or a formula's first input, last gave a number."""

@@ -43,6 +43,8 @@ class OutlierFlagged(ReadingEvent):
     baseline: float
     threshold: float
     test: str = "persist"
+    value: float | None = None
+    """The reading in the sensor's unit, if a model judged it. The other two are then in it too."""
 
 
 class OutlierDismissed(ReadingEvent):

@@ -153,9 +153,8 @@ def test_a_changed_chunk_is_noticed(log, url):
 def test_only_the_hash_of_a_token_is_stored(log, url):
     token, grant = tokens.new()
     tokens.store(log.database, token, grant)
-    assert tokens.grant_of(log.database, token) == grant
+    assert tokens.digests(log.database) == {grant: tokens.digest(token)}
     assert token not in str(sql(url, "SELECT * FROM tokens"))
-    assert tokens.grant_of(log.database, sql(url, "SELECT digest FROM tokens")[0][0]) is None
 
 
 @pytest.mark.parametrize("text", ["sqlite://", "mysql://root:hunter2@127.0.0.1/x", "hunter2"])

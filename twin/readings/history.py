@@ -5,6 +5,7 @@ other in time, so a query reads only those that it overlaps, however the log gre
 """
 
 import struct
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -23,6 +24,7 @@ CHUNK_ROWS = 4096
 LAST_TIME, FIRST_POSITION, COUNT, KEY = range(4)
 """The columns of a channel's list of chunks."""
 
+_WARM_CHUNKS = 128  # inputs that many channels share, such as the level, are unpacked once
 _MANUAL = "\nmanual"
 _ROW = struct.Struct("=dqq")
 _MARKS: dict[type, Mark] = {
@@ -62,6 +64,7 @@ class History:
         self.unsaved: dict[int, bytes] = {}
         self.obsolete: list[int] = []
         self._load = load
+        self._warm: OrderedDict[int, Rows] = OrderedDict()
 
     def channel(self, name: str) -> Channel:
         """Return a channel, which is empty if it is new."""
@@ -142,14 +145,23 @@ class History:
         self.tail_rows += time.size
 
     def _merged(self, chunks: NDArray[np.int64], tail: bytearray) -> Rows:
-        keys = chunks[:, KEY].tolist()
-        stored = [key for key in keys if key not in self.unsaved]
-        loaded = self._load(stored) if stored else {}
-        parts = [columns.unpack(loaded.get(key) or self.unsaved[key]) for key in keys]
+        parts = self._unpacked(chunks[:, KEY].tolist())
         rows = np.concatenate([*parts, _tail_rows(tail)], axis=1)
         if (rows[TIME, 1:] < rows[TIME, :-1]).any():  # stamps already rise within an instant
             return rows.take(np.argsort(rows[TIME], kind="stable"), axis=1)
         return rows
+
+    def _unpacked(self, keys: list[int]) -> list[Rows]:
+        stored = [key for key in keys if key not in self._warm and key not in self.unsaved]
+        loaded = self._load(stored) if stored else {}
+        for key in keys:
+            if key not in self._warm:
+                self._warm[key] = columns.unpack(loaded.get(key) or self.unsaved[key])
+            self._warm.move_to_end(key)
+        parts = [self._warm[key] for key in keys]
+        while len(self._warm) > _WARM_CHUNKS:
+            self._warm.popitem(last=False)
+        return parts
 
     def _compact(self, channel: Channel) -> None:
         chunks, time = channel.chunks, _tail_rows(channel.tail)[TIME]
