@@ -95,6 +95,7 @@ def measure(path, channels):
     cpu, wall = time.process_time(), time.perf_counter()
     values = sum(len(batch.raw) for batch in read_file(path, sensors, Layout(), "UTC").batches)
     figures = {"values": values, "cpu": time.process_time() - cpu}
+    figures["cpu"] += sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     figures["wall"] = time.perf_counter() - wall
     figures["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     if path.name.startswith("xlsx"):

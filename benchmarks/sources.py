@@ -47,7 +47,7 @@ def cost(pid: int, work: Callable[[], object]) -> tuple[float, float]:
 
 
 def wait_for(client: Client, stored: int) -> None:
-    while client.post("sources")["sources"][0]["stored"] < stored:
+    while client.get("sources")["sources"][0]["stored"] < stored:
         time.sleep(0.05)
 
 
@@ -90,7 +90,7 @@ def by_mqtt(folder: Path, senders: list[list[bytes]]) -> tuple[float, float]:
             for start in range(0, len(scans), 1000):
                 publish.multiple(scans[start : start + 1000], "127.0.0.1", port)
             with server(site) as (address, token, pid), Client(address, token) as client:
-                early = client.post("sources")["sources"][0]["stored"]
+                early = client.get("sources")["sources"][0]["stored"]
                 cpu, wall = cost(pid, lambda: wait_for(client, READINGS))
         finally:
             broker.terminate()

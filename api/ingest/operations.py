@@ -25,9 +25,8 @@ def _for_people(answer: Answer) -> Answer:
     }
 
 
-# Only a server knows the answer, and `writes` is what sends a command line's request there.
 OPERATIONS = (
     Operation(
-        "sources", ListSources, Permission.READ, _sources, writes=True, for_people=_for_people
+        "sources", ListSources, Permission.READ, _sources, is_live=True, for_people=_for_people
     ),
 )

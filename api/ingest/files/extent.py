@@ -1,8 +1,6 @@
 """How large a workbook would be in memory, found without loading it."""
 
 import re
-import subprocess
-import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -10,19 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.parsers import expat
 
+from damtwin.api.ingest.files.trial import try_apart
 from damtwin.twin.errors import Refused
 
 MOST_BYTES = 600 * 2**20
 MOST_CELLS = 30_000_000
 _LONG_TEXT = 500
 _REMEDY = "Remove stray cells, split it, or save it as CSV."
-_TRIAL = """
-import sys, fastexcel
-if sys.platform == "linux":
-    import resource
-    resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-fastexcel.read_excel(open(sys.argv[1], "rb").read())
-"""
+_TRIAL = "import fastexcel; fastexcel.read_excel(open(path, 'rb').read())"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, expat.ExpatError, EOFError, RuntimeError, ValueError)
 
 
@@ -35,22 +28,15 @@ def check_extent(path: Path) -> bool:
     _check_bytes(path.stat().st_size)
     with path.open("rb") as stream:
         if stream.read(2) != b"PK":
-            _try_old_format(path)
+            try_apart(
+                _TRIAL, path, 1, "The workbook is damaged or has a password. Save it as .xlsx."
+            )
             return False
     try:
         with zipfile.ZipFile(path) as archive:
             return _check_archive(archive)
     except _DAMAGE as error:
         raise Refused("The workbook is damaged. Save it again from Excel.") from error
-
-
-def _try_old_format(path: Path) -> None:
-    """Open an .xls file in a process of its own first: a damaged one can abort the loader."""
-    command = [sys.executable, "-P", "-c", _TRIAL, str(path.absolute())]
-    try:
-        subprocess.run(command, capture_output=True, check=True, timeout=60)
-    except subprocess.SubprocessError as error:
-        raise Refused("The workbook is damaged or has a password. Save it as .xlsx.") from error
 
 
 def _check_archive(archive: zipfile.ZipFile) -> bool:
@@ -62,7 +48,7 @@ def _check_archive(archive: zipfile.ZipFile) -> bool:
     for name in archive.namelist():
         bound = _Bound()
         for piece in _pieces(archive, name):
-            plain = plain and not (b"b" in piece and b't="b"' in piece)  # One byte is found faster.
+            plain = plain and not (b"b" in piece and b't="b"' in piece)  # A byte is found faster.
             bound.cover(piece)
             if long_texts:
                 indices = re.findall(rb't="s"[^<]*<v>(\d+)<', piece)

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from polars.exceptions import PanicException
+
 from damtwin.api.ingest.files.draft import draft_sheet, merge_drafts
 from damtwin.api.ingest.files.formats import Source
 from damtwin.api.ingest.files.heading import find_heading
@@ -109,5 +111,7 @@ def _naming(name: str) -> Iterator[None]:
         yield
     except Refused as error:
         raise Refused(f"Cannot read {name}. {error}") from error
+    except PanicException as error:  # It is no Exception, and would end a server's thread.
+        raise Refused(f"Cannot read {name}. It is damaged.") from error
     except (OSError, UnicodeError) as error:
         raise Refused(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from error

@@ -12,9 +12,18 @@ import polars as pl
 
 from damtwin.api.ingest.files.lines import Lines
 from damtwin.api.ingest.files.sheet import BLOCK_CELLS, Block, Sheet, check_width, head_of, rows_of
+from damtwin.api.ingest.files.trial import try_apart
 from damtwin.twin.errors import Refused
 
 MOST_CELLS = 10**9
+_DAMAGED = "The Parquet file is damaged, or a row group needs over 3 GB. Export it again."
+_TRIAL = f"""
+import polars as pl
+scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+if scan.select(pl.len()).collect().item() * len(scan.collect_schema()) <= {MOST_CELLS}:
+    for _ in scan.collect_batches():
+        pass
+"""
 _Schema = dict[str, type[pl.DataType]]
 
 
@@ -28,6 +37,7 @@ def open_parquet(path: Path) -> Sheet:
                 frame = scan.slice(start, step).collect()
             yield Block(frame.get_columns(), start + 1 + np.arange(frame.height))
 
+    try_apart(_TRIAL, path, 3, _DAMAGED)
     with _refusing_damage():
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         names, height = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
@@ -126,4 +136,4 @@ def _refusing_damage() -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise Refused("The Parquet file is damaged. Export it again.") from error
+        raise Refused(_DAMAGED) from error

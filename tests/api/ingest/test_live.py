@@ -68,6 +68,14 @@ def test_the_same_data_give_the_same_readings_and_flags_by_every_route(new_dam, 
     assert sorted(row["sensor"] for row in dam.do("held")["held"]) == sorted(2 * ROUTES)
 
 
+def test_the_command_line_asks_the_running_server_about_its_sources(new_dam):
+    dam = new_dam(f'{SMALL}[sources.folder]\nname = "loggers"\npath = "nowhere"')
+    assert "no server runs" in dam.cli("sources", check=False).stderr
+    with dam.served() as client:
+        until(lambda: client.get("sources")["sources"][0]["problem"])
+        assert "No such file" in dam.cli("sources")["sources"][0]["problem"]
+
+
 def test_a_site_is_served_without_dam_toml_or_with_a_faulty_one(dam):
     dam.site.description.write_text("name = ")
     with dam.served() as client:

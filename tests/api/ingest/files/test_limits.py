@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from damtwin.api.client import Client, ServerError
 from damtwin.api.ingest.files import extent, intake
 from damtwin.api.ingest.files.reader import draft_sensors
 from damtwin.events.catalog.layout import Layout
@@ -85,7 +86,7 @@ def test_fuzzed_workbooks_are_read_or_refused(tmp_path):
 def test_fuzzed_parquet_is_read_or_refused(tmp_path):
     rng, stream = random.Random(2), io.BytesIO()
     pl.DataFrame({"time": [ROWS[1][0]] * 3, "PL1": [1.5, None, 2]}).write_parquet(stream)
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS // 15):  # Each is tried in a process of its own.
         content = bytearray(stream.getvalue())
         content[rng.randrange(len(content))] = rng.randrange(256)
         read_or_refuse(save(tmp_path, bytes(content)))
@@ -150,3 +151,18 @@ def test_a_zip_bomb_is_refused_unloaded(tmp_path, monkeypatch):
 def test_a_damaged_old_workbook_is_refused(tmp_path):
     with pytest.raises(Refused, match="damaged or has a password"):
         read(save(tmp_path, bytes.fromhex("d0cf11e0a1b11ae1") + b"\xff" * 2000))
+
+
+def test_a_parquet_upload_that_aborts_its_loader_leaves_the_server_running(dam, tmp_path):
+    pl.DataFrame({"time": ["2026-03-02"], "PL1": [1.0]}).write_parquet(path := tmp_path / "a.pq")
+    content = path.read_bytes()
+    size = int.from_bytes(content[-8:-4], "little")
+    # The footer's first list, that of the columns, claims to have two thousand million entries.
+    footer = content[-8 - size : -8].replace(b"\x19\x3c", b"\x19\xfc\xff\xff\xff\xff\x07", 1)
+    assert len(footer) > size
+    path.write_bytes(content[: -8 - size] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+    token = dam.token("admin")
+    with dam.process() as server, Client(server.address, token) as client:
+        with pytest.raises(ServerError, match="damaged"):
+            client.upload(path)
+        assert client.state()["position"]
