@@ -31,6 +31,7 @@ _SAFETY = 2.0
 _NEGLIGIBLE = 1e-4
 """Values below this share of the most that the load's energy could cause count as that large."""
 _FIELD_TOLERANCE = 1e-3
+_ROUND_OFF = 1e-13
 _MOST_VECTORS = 600
 _MOST_STEPS = 40
 _TRIALS_AT_ONCE = 64
@@ -161,7 +162,7 @@ class Reduced:
 
     def _galerkin(self, ratios: Array, loads: Array, goal: _Goal) -> _Solution:
         count = self._probes.shape[0]
-        sides = np.hstack([self._probe_sides, (sparse.csr_array(loads.T) @ self._vectors).T])
+        sides = np.hstack([self._probe_sides, self._project(loads)])
         operators = np.tensordot(ratios, self._operators, axes=1)
         coefficients = np.asarray(
             np.linalg.solve(operators[:, _SKETCHES:], sides[_SKETCHES:]), float
@@ -179,6 +180,15 @@ class Reduced:
         fields = _SAFETY * residuals[:, count:] / energies[:, count:].clip(1e-100)
         worst = np.maximum(excess.max(1, initial=0), fields / _FIELD_TOLERANCE * (goal == "fields"))
         return _Solution(influences, responses, values, excess, worst)
+
+    def _project(self, loads: Array) -> Array:
+        """Return the vectors' products with `loads`, reading only the rows that are loaded."""
+        sizes = np.abs(loads.T)
+        loaded = sizes > _ROUND_OFF * sizes.max(axis=1, keepdims=True)
+        cases, rows = np.divmod(np.flatnonzero(loaded), len(loads))
+        starts = np.searchsorted(cases, np.arange(loads.shape[1] + 1))
+        matrix = sparse.csr_array((loads[rows, cases], rows, starts), shape=loads.T.shape)
+        return np.asarray((matrix @ self._vectors).T)
 
     def _residuals(self, ratios: Array, loads: Array, solution: _Solution, trial: int) -> Array:
         """Return the residuals of the few probes and loads that fail worst in one trial."""

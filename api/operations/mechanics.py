@@ -12,7 +12,8 @@ _PACKAGE = "damtwin.twin.studies.mechanics"
 
 
 def _study(name: str, request: type[Request], function: str, **options: Any) -> Operation:
-    return study(name, request, f"{_PACKAGE}.{function}", **{"posts": True} | options)
+    options.setdefault("posts", True)
+    return study(name, request, f"{_PACKAGE}.{function}", **options)
 
 
 _FIELDS = _study("fields", analyses.ExportFields, "analyses:fields")

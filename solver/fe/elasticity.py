@@ -80,8 +80,11 @@ class Elasticity:
     @cached_property
     def heating(self) -> tuple[sparse.csr_array, ...]:
         """Return for each zone the forces of a temperature rise, (unknowns, nodes), in N/K."""
+        zones = self.mesh.zone
         return tuple(
-            self._assemble(np.flatnonzero(self.mesh.zone == zone), CellMatrices.heating, 1) * alpha
+            self._assemble(np.flatnonzero(zones == zone), CellMatrices.heating, 1) * alpha
+            if alpha
+            else sparse.csr_array((self.mesh.fixed.size, len(self.mesh.nodes)))
             for zone, alpha in enumerate(self.materials.expansion)
         )
 

@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from damtwin.solver.errors import ModelError
-from damtwin.solver.fe.diffusion import diffusion_matrices
-from damtwin.solver.fe.factorize import factorize
+from damtwin.solver.fe.diffusion import Outflow, diffusion_matrices
 from damtwin.solver.fe.integration import assemble, face_rule, scatter
 from damtwin.solver.fe.layers import Layered, cut_layers
 from damtwin.solver.fe.materials import GRAVITY, WATER_DENSITY
-from damtwin.solver.mesh.elements import Array, Indices, Mask
+from damtwin.solver.mesh.elements import Array, Indices
 from damtwin.solver.mesh.model import Faces, Mesh, faces_around
 
 _MOST_NODES = 40_000
@@ -94,26 +93,47 @@ def solve_seepage(
     `conductivity` is in m/s by zone, and zones left out are watertight. Where a bed is above its
     water, it lets water out but not in.
     """
-    if not (np.isfinite(level) and tailwater < np.inf):
-        raise ModelError(f"The levels {level} and {tailwater} must be numbers.")
-    layers, heel = _layers(mesh, conductivity, [wall for wall in (curtain, drains) if wall])
-    layers, matrix = _conductance(layers, conductivity, heel, curtain)
-    fine = layers.mesh
-    elevation, outlets = fine.nodes[:, -1], np.full(len(fine.nodes), np.inf)
-    upstream, downstream = (np.unique(fine.face_nodes(fine.boundary(bed))) for bed in _BEDS)
-    outlets[downstream] = np.maximum(tailwater, elevation[downstream])
-    outlets[upstream] = np.maximum(level, elevation[upstream])
-    wet = np.isfinite(outlets) & (outlets > elevation)
-    heads, relief, drain_flow = _heads(matrix, outlets, wet), np.zeros(len(outlets)), 0.0
-    if drains:
-        holes = np.setdiff1d(_drain_nodes(fine, heel, drains), np.r_[upstream, downstream])
-        collars = elevation[holes] - heel(fine.nodes[holes])[:, 1]
-        outlets[holes] = np.maximum(max(drains.gallery, tailwater), collars)
-        relief = _heads(matrix, outlets, wet) - heads
-        heads += drains.effectiveness * relief
-        drain_flow = -float((matrix @ heads)[holes].sum())
-    flow = float((matrix @ heads)[upstream[wet[upstream]]].sum())
-    return Seepage(layers, heads, relief, flow, drain_flow, _uplift(fine, heads))
+    return Aquifer(mesh, conductivity, curtain, drains).solve(level, tailwater)
+
+
+class Aquifer:
+    """The pervious rock with its curtain and drains, prepared for `solve_seepage` at any level."""
+
+    def __init__(
+        self,
+        mesh: Mesh,
+        conductivity: Mapping[str, float],
+        curtain: Curtain | None,
+        drains: DrainLine | None,
+    ) -> None:
+        layers, heel = _layers(mesh, conductivity, [wall for wall in (curtain, drains) if wall])
+        self._layers, self._matrix = _conductance(layers, conductivity, heel, curtain)
+        fine, self._drains = self._layers.mesh, drains
+        self._beds = [np.unique(fine.face_nodes(fine.boundary(bed))) for bed in _BEDS]
+        holes = _drain_nodes(fine, heel, drains) if drains else np.empty(0, np.intp)
+        self._holes = np.setdiff1d(holes, np.concatenate(self._beds))
+        self._collars = fine.nodes[self._holes, -1] - heel(fine.nodes[self._holes])[:, 1]
+        self._undrained, self._drained = Outflow(self._matrix), Outflow(self._matrix)
+
+    def solve(self, level: float, tailwater: float, effectiveness: float | None = None) -> Seepage:
+        """Return the flow, with another `effectiveness` of the drains if one is given."""
+        if not (np.isfinite(level) and tailwater < np.inf):
+            raise ModelError(f"The levels {level} and {tailwater} must be numbers.")
+        fine, (upstream, downstream) = self._layers.mesh, self._beds
+        elevation, outlets = fine.nodes[:, -1], np.full(len(fine.nodes), np.inf)
+        outlets[downstream] = np.maximum(tailwater, elevation[downstream])
+        outlets[upstream] = np.maximum(level, elevation[upstream])
+        wet = np.isfinite(outlets) & (outlets > elevation)
+        heads, relief = self._undrained.heads(outlets, wet), np.zeros(len(outlets))
+        if drains := self._drains:
+            outlets[self._holes] = np.maximum(max(drains.gallery, tailwater), self._collars)
+            relief = self._drained.heads(outlets, wet) - heads
+            heads += relief * (drains.effectiveness if effectiveness is None else effectiveness)
+        inflow = self._matrix @ heads
+        flow, drained = inflow[upstream[wet[upstream]]].sum(), -inflow[self._holes].sum()
+        return Seepage(
+            self._layers, heads, relief, float(flow), float(drained), _uplift(fine, heads)
+        )
 
 
 Offsets = Callable[[Array], Array]
@@ -219,24 +239,6 @@ def _drain_nodes(mesh: Mesh, heel: Offsets, drains: DrainLine) -> Indices:
     crossed &= heel(mesh.centres)[:, 1] > -drains.depth
     nearer = np.abs(beyond) <= np.ptp(beyond, axis=1, keepdims=True) / 2 + 1e-9
     return np.unique(mesh.cells[nearer & crossed[:, None]])
-
-
-def _heads(matrix: sparse.csr_array, outlets: Array, wet: Mask) -> Array:
-    """Return heads that equal `outlets` where `wet`, and elsewhere stay at or below them."""
-    datum = outlets.min()
-    # The lowest outlet is held throughout, so that the heads are always determined.
-    always = wet | (outlets == datum)
-    held, tolerance = np.isfinite(outlets), 1e-7
-    for _ in range(50):
-        heads = np.where(held, outlets - datum, 0)
-        rows = matrix[~held]
-        heads[~held] = factorize(rows[:, ~held])(-(rows @ heads))
-        leaving = matrix @ heads <= tolerance * matrix.diagonal()
-        following = always | np.where(held, leaving, heads + datum > outlets + tolerance)
-        if (following == held).all():
-            return np.asarray(heads + datum)
-        held = following
-    raise ModelError("The seepage faces did not settle. Check the levels, the beds and the drains.")
 
 
 def _uplift(mesh: Mesh, heads: Array) -> float:

@@ -31,6 +31,8 @@ class Wetting:
         values = element.shape(self._pieces.reshape(-1, mesh.dimension - 1))[0]
         self._heights = (z @ values.T).reshape(len(faces), *self._pieces.shape[:2])
         self._low, self._high = self._heights.min(axis=(1, 2)), self._heights.max(axis=(1, 2))
+        simplex = ELEMENTS["line" if mesh.dimension == 2 else "triangle"]
+        self._simplex_rule = simplex.quadrature(element.order + 1)
         self._per_metre = push(self.whole, np.array(WATER_WEIGHT))
         self._at_top = _hydrostatic(self.whole, self._high)
 
@@ -89,8 +91,7 @@ class Wetting:
     def _cut(self, faces: Indices, levels: Array) -> FaceRule:
         wet = _clip(self._pieces, self._heights[faces], levels)
         edges = wet[:, :, 1:] - wet[:, :, :1]
-        simplex = ELEMENTS["line" if self.mesh.dimension == 2 else "triangle"]
-        points, weights = simplex.quadrature(self.mesh.face_element.order + 1)
+        points, weights = self._simplex_rule
         size = np.abs(
             edges[..., 0, 0] if self.mesh.dimension == 2 else cross(*np.moveaxis(edges, 2, 0))
         )

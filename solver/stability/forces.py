@@ -6,7 +6,7 @@ A force is the triple (downstream N, downward N, restoring moment about the toe 
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,6 +94,12 @@ class Profile:
         points = np.array(outline, dtype=float)
         if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
             raise ModelError("The outline must be a list of finite (x, z) points.")
+        return cls._of(points.tobytes())
+
+    @classmethod
+    @lru_cache(maxsize=1000)
+    def _of(cls, coordinates: bytes) -> "Profile":
+        points = np.frombuffer(coordinates).reshape(-1, 2)
         points = points[(points != np.roll(points, 1, axis=0)).any(axis=1)]
         if len(points) < 3 or _crosses_itself(points):
             raise ModelError("The outline must enclose an area without crossing itself.")
@@ -121,6 +127,13 @@ class Profile:
         """The height of the crest above the base in m."""
         return float(self.corners[:, 1].max())
 
+    @cached_property
+    def area_and_centroid(self) -> tuple[float, float, float]:
+        """The area in m2, and the x and z of its centre."""
+        sweeps = _sweeps(self.corners)
+        x, z = sweeps @ (self.corners + np.roll(self.corners, -1, axis=0)) / (3 * sweeps.sum())
+        return float(sweeps.sum()), x, z
+
     def depth(self, level: float | None) -> float:
         """Return the height of an elevation above the base, and zero below it."""
         return 0.0 if level is None else max(level - self.base_level, 0.0)
@@ -147,15 +160,14 @@ def _force(downstream: float, downward: float, x: float, z: float) -> Array:
 
 
 def _weight(profile: Profile, density: float, horizontal: float, downward: float) -> Array:
-    sweeps = _sweeps(profile.corners)
-    x, z = sweeps @ (profile.corners + np.roll(profile.corners, -1, axis=0)) / (3 * sweeps.sum())
-    return _force(horizontal, downward, x, z) * float(density * GRAVITY * sweeps.sum())
+    area, x, z = profile.area_and_centroid
+    return _force(horizontal, downward, x, z) * density * GRAVITY * area
 
 
 def _fluid(face: Array, depth: float, ratio: float = 1.0) -> Array:
     """Return the force of a fluid of unit weight on a face that runs anticlockwise."""
     total = np.zeros(3)
-    for start, end in itertools.pairwise(face):
+    for start, end in itertools.pairwise(face if depth else ()):
         rise = end[1] - start[1]
         if rise:
             wet = (np.minimum([start[1], end[1]], depth) - start[1]) / rise

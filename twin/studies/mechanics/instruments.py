@@ -8,6 +8,7 @@ from damtwin.twin.studies.heat import recorded_heat
 from damtwin.twin.studies.mechanics.case import Case, as_it_was
 from damtwin.twin.studies.mechanics.present import Reading, present
 from damtwin.twin.studies.mechanics.responses import Parts, sensor_parts
+from damtwin.twin.studies.mechanics.seepage import piezometers
 from damtwin.twin.studies.model import Current, Recent
 
 _TOTALS: Recent[dict[str, float]] = Recent(64)
@@ -28,7 +29,7 @@ def instruments(model: Current, case: Case, parts: Parts) -> dict[str, Answer]:
             return {}
         real = as_it_was(model, case, level.value, when)
         key = (model.view.twin, model.view.position, model.view.at, real)
-        return _TOTALS.get(key, lambda: _sums(sensor_parts(model, real)))
+        return _TOTALS.get(key, lambda: _sums(sensor_parts(model, real) | piezometers(model, real)))
 
     today, rows = totals(latest.time) if latest else {}, {}
     for name, value in _sums(parts).items():

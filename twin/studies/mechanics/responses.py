@@ -12,7 +12,7 @@ from damtwin.solver.mesh.elements import Array
 from damtwin.twin.requests import Answer
 from damtwin.twin.studies.heat import Heat, recorded_heat, skin_readings, thermometers
 from damtwin.twin.studies.mechanics.case import Case
-from damtwin.twin.studies.mechanics.seepage import piezometers, seepage
+from damtwin.twin.studies.mechanics.seepage import seepage
 from damtwin.twin.studies.model import Current, Recent
 from damtwin.twin.units import convert
 
@@ -47,7 +47,7 @@ def loads_of(model: Current, case: Case) -> Loads:
 
 
 def sensor_parts(model: Current, case: Case) -> Parts:
-    """Return the parts of every sensor that the case gives a value."""
+    """Return the parts of every sensor that the case gives a value, but the piezometers."""
     return _parts(model, case, model.reduced.read(loads_of(model, case), np.array(case.moduli)))
 
 
@@ -98,7 +98,7 @@ def _parts(model: Current, case: Case, values: Mapping[str, Array]) -> Parts:
         table[list(values).index("thermal")] += skin * model.reduced.scale(ratios)
     rows = zip(model.probes, (table * model.unit_factors).T.tolist(), strict=True)
     parts = {probe.name: dict(zip(values, row, strict=True)) for probe, row in rows}
-    return parts | piezometers(model, case) | _thermometers(model, case, heat)
+    return parts | _thermometers(model, case, heat)
 
 
 def _thermometers(model: Current, case: Case, heat: Heat | None) -> Parts:

@@ -1,17 +1,16 @@
 """Seepage under the twin's dam, and the piezometers' values."""
 
 import bisect
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from damtwin.events.catalog.sensors import Sensor
 from damtwin.events.catalog.structure import ArchGeometry
-from damtwin.solver.fe.seepage import Curtain, DrainLine, Seepage, solve_seepage
+from damtwin.solver.fe.seepage import Aquifer, Curtain, DrainLine, Seepage
 from damtwin.solver.fe.water import WATER_WEIGHT
 from damtwin.solver.mesh.elements import Array
-from damtwin.solver.mesh.model import Mesh
 from damtwin.twin import physics
 from damtwin.twin.studies.mechanics.case import Case
 from damtwin.twin.studies.model import Current, Recent
@@ -64,35 +63,33 @@ class _ByLevel:
         return (self.values[second] - self.values[first]) / (second - first)
 
 
+_AQUIFERS: Recent[Aquifer] = Recent()
 _SEEPAGES: Recent[Seepage] = Recent(3)
 _PIEZOMETERS: Recent[_ByLevel] = Recent(8)
 
 
 def seepage(model: Current, case: Case) -> Seepage:
     """Return the steady flow through the rock."""
-    arguments = _arguments(model, case)
-    mesh, permeability, *rest = arguments
-    return _SEEPAGES.get(
-        (case.loads.level, *arguments),
-        lambda: solve_seepage(mesh, dict(permeability), case.loads.level, *rest),
-    )
+    aquifer, drains = _AQUIFERS.get(*_aquifer(model, case)), case.loads.drains
+    tailwater = -np.inf if case.tailwater is None else case.tailwater
+    given = (case.loads.level, tailwater, drains.effectiveness if drains else None)
+    return _SEEPAGES.get((aquifer, given), lambda: aquifer.solve(*given))
 
 
 def piezometers(model: Current, case: Case) -> dict[str, dict[str, float]]:
     """Return the parts of each piezometer in the rock: `seepage` without drains, and `drains`."""
     sensors = [each for each in model.sensors if each.kind in KINDS and each.position]
-    if not (sensors and {"base", "reservoir_bed", "tailwater_bed"} <= set(model.mesh.boundaries)):
+    faces = (model.mesh.boundary(name) for name in ("base", "reservoir_bed", "tailwater_bed"))
+    if not (sensors and physics.rock_zones(model.structure) and all(map(len, faces))):
         return {}
     points, drains = np.array([each.position for each in sensors]), case.loads.drains
-    working = replace(
-        case, loads=replace(case.loads, drains=drains and replace(drains, effectiveness=1))
-    )
 
     def solve(level: float) -> Array:
-        found = seepage(model, working.at(level))
-        return found.layers.at(points, np.column_stack([found.heads - found.relief, found.relief]))
+        found = seepage(model, case.at(level))
+        undrained = found.heads - found.relief * (drains.effectiveness if drains else 0)
+        return found.layers.at(points, np.column_stack([undrained, found.relief]))
 
-    key = (*_arguments(model, working), points.tobytes())
+    key = (_aquifer(model, case)[0], case.tailwater, points.tobytes())
     heads = _PIEZOMETERS.get(key, lambda: _ByLevel(model.height)).at(case.loads.level, solve)
     parts = {}
     for sensor, z, (head, relief) in zip(sensors, points[:, 2], heads.tolist(), strict=True):
@@ -111,20 +108,19 @@ def _scale(sensor: Sensor, elevation: float) -> tuple[float, float]:
     return 0, physics.unit_factor(sensor, "m")
 
 
-def _arguments(
-    model: Current, case: Case
-) -> tuple[Mesh, tuple[tuple[str, float], ...], float, Curtain | None, DrainLine | None]:
-    structure, grout, drains = model.structure, case.curtain, case.loads.drains
-    rock = physics.rock_zones(structure)
+def _aquifer(model: Current, case: Case) -> tuple[Hashable, Callable[[], Aquifer]]:
+    """Return what the rock's flow rests on, and how to prepare it."""
+    structure, grout, drains = model.structure, case.curtain, model.structure.drains
     zones = zip(structure.materials, physics.permeabilities(structure).tolist(), strict=True)
-    curtain = grout and Curtain(grout.distance, grout.depth, grout.thickness, grout.permeability)
-    line = None
-    if drains and structure.drains:
-        depth = structure.drains.depth or model.height / 4
+    rock = {name: value for name, value in zones if name in physics.rock_zones(structure)}
+    curtain, line = None, None
+    if grout:
+        curtain = Curtain(grout.distance, grout.depth, grout.thickness, grout.permeability)
+    if drains:
         gallery = -np.inf if drains.gallery is None else drains.gallery
-        line = DrainLine(drains.distance, depth, drains.effectiveness, gallery)
-    tailwater = -np.inf if case.tailwater is None else case.tailwater
-    return model.mesh, tuple(each for each in zones if each[0] in rock), tailwater, curtain, line
+        line = DrainLine(drains.distance, drains.depth or model.height / 4, 1, gallery)
+    key = (model.mesh, *rock.items(), curtain, line)
+    return key, lambda: Aquifer(model.mesh, rock, curtain, line)
 
 
 def seepage_notes(model: Current) -> list[str]:

@@ -42,7 +42,7 @@ def sections(model: Current, request: Scenario) -> dict[str, Section]:
     """Return the sections that have an outline, by name."""
     general, found = model.structure.stability, {}
     asked = Base(friction_degrees=request.friction_degrees, cohesion_kpa=request.cohesion_kpa)
-    drawn = _outlines(model)
+    drawn, rock = _outlines(model), physics.rock_zones(model.structure)
     for name in drawn | general.sections:
         given = (asked, general.sections.get(name, general), general)
         outline, friction, cohesion = (
@@ -50,7 +50,7 @@ def sections(model: Current, request: Scenario) -> dict[str, Section]:
             for key in ("outline", "friction_degrees", "cohesion_kpa")
         )
         if outline := outline or drawn.get(name):
-            found[name] = Section(outline, _density(model, name), friction, cohesion or 0)
+            found[name] = Section(outline, _density(model, name, rock), friction, cohesion or 0)
     return found
 
 
@@ -108,8 +108,8 @@ def assumptions(case: Case) -> list[str]:
     ]
 
 
-def _density(model: Current, section: str) -> float:
-    volumes, rock = model.view.state.volumes, physics.rock_zones(model.structure)
+def _density(model: Current, section: str, rock: set[str]) -> float:
+    volumes = model.view.state.volumes
     zones = volumes[section] if volumes.get(section, {}).keys() - rock else volumes[DAM]
     body = {zone: volume for zone, volume in zones.items() if zone not in rock}
     mass = sum(model.structure.materials[zone].density * volume for zone, volume in body.items())

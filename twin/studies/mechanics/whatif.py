@@ -12,6 +12,7 @@ from damtwin.twin.studies.mechanics.case import Case, case_of, level_of
 from damtwin.twin.studies.mechanics.instruments import instruments, passed
 from damtwin.twin.studies.mechanics.present import present
 from damtwin.twin.studies.mechanics.responses import Response, peaks, respond
+from damtwin.twin.studies.mechanics.seepage import piezometers
 from damtwin.twin.studies.mechanics.surface import surface_fields
 from damtwin.twin.studies.model import Current, current
 from damtwin.twin.units import convert
@@ -37,7 +38,7 @@ def save(view: View, request: SaveScenario, progress: Progress) -> Decide:
 
 def outcome(model: Current, request: Scenario, case: Case, response: Response) -> Answer:
     """Return the figures of one case."""
-    sensors = instruments(model, case, response.parts)
+    sensors = instruments(model, case, response.parts | piezometers(model, case))
     criteria = stability.criteria_of(model, request)[1]
     return {
         "level": case.loads.level,
