@@ -80,3 +80,16 @@ def test_a_model_without_probes_or_with_a_fixed_one_still_answers():
 def test_impossible_moduli_are_refused(moduli):
     with pytest.raises(ModelError, match="concrete, rock"):
         Reduced(BODY, PROBES).read(Loads(50), np.array(moduli))
+
+
+@pytest.mark.parametrize("most_vectors", [600, 12, 0])
+def test_a_whole_field_is_right_also_when_the_basis_fills_up(monkeypatch, most_vectors):
+    monkeypatch.setattr(reduced, "_MOST_VECTORS", most_vectors)
+    model, random = Reduced(BODY, []), np.random.default_rng(3)
+    for level in (30, 70, 103):
+        moduli = ON_ROCK.modulus * random.uniform(0.5, 2, 2)
+        body = Elasticity(MESH, replace(BODY.materials, modulus=moduli))
+        field = solve_static(body, Loads(level)).displacement.ravel()[body.free]
+        error = model.respond(Loads(level), moduli)[1] - field
+        assert error @ body.stiffness @ error < 1e-6 * (field @ body.stiffness @ field)
+    assert model.size <= most_vectors + 1

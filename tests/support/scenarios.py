@@ -26,6 +26,8 @@ density = 2446.48
 """
 
 ROCK = "[materials.rock]\nmodulus_gpa = 15\n"
+DRAINS = "[drains]\ndistance = 10\neffectiveness = 0.5\n"
+STRENGTH = "[stability]\nfriction_degrees = 45\ncohesion_kpa = 500\n"
 
 
 def sensor(name, kind, unit, **keys):
@@ -36,6 +38,7 @@ def sensor(name, kind, unit, **keys):
 
 LEVEL = sensor("Level", "reservoir_level", "m")
 AIR = sensor("Air", "air_temperature", "degC")
+CREST = sensor("Crest", "displacement", "mm", position=[0, 0, 100])
 
 
 def seasons(dam, days=800, level=80.0):

@@ -5,9 +5,9 @@ from damtwin.twin import times
 from damtwin.twin.errors import Refused
 from damtwin.twin.studies.heat import thermal_responses
 from damtwin.twin.studies.model import current
-from support.scenarios import AIR, LEVEL, TEXTBOOK, seasons, sensor
+from support.scenarios import AIR, CREST, LEVEL, TEXTBOOK, seasons, sensor
 
-SITE = TEXTBOOK + LEVEL + AIR + sensor("Crest", "displacement", "mm", position=[0, 0, 100])
+SITE = TEXTBOOK + LEVEL + AIR + CREST
 
 
 def model_of(dam):

@@ -1,0 +1,38 @@
+"""Sampled stresses are those of the full recovery."""
+
+import numpy as np
+import pytest
+
+from damtwin.solver.fe.elasticity import Elasticity
+from damtwin.solver.fe.materials import uniform
+from damtwin.solver.fe.peaks import extremes, normal_stresses, stress_samples
+from damtwin.solver.fe.static import Loads, solve_static
+from damtwin.solver.fe.stress import tensors_at
+from damtwin.solver.mesh.gravity import Block, gravity_mesh
+from damtwin.solver.mesh.section import section_mesh
+from support.mechanics import KOYNA
+
+MESHES = [
+    section_mesh(KOYNA, "stress", None, 0.5),
+    gravity_mesh(KOYNA, [Block("A", 60)], None, 0.5),
+]
+
+
+@pytest.mark.parametrize("mesh", MESHES)
+def test_the_samples_give_the_principal_stresses_at_their_positions(mesh):
+    body, rise = Elasticity(mesh, uniform(30e9, 0.2, 2400)), np.sin(mesh.nodes[:, -1] / 20)
+    moved = solve_static(body, Loads(90, temperature=rise)).displacement
+    samples = stress_samples(body, np.arange(len(mesh.cells)))
+    stress = samples.stress(moved.ravel()[body.free], rise)
+    expected = tensors_at(body, samples.positions, moved, rise).principal
+    assert np.array(extremes(stress)) == pytest.approx(expected.T[[2, 0]], abs=1)
+    assert normal_stresses(stress[None], stress)[0] == pytest.approx(expected, abs=1)
+
+
+def test_a_skin_stress_acts_along_the_face_only():
+    body = Elasticity(MESHES[1], uniform(30e9, 0.2, 2400))
+    samples = stress_samples(body, np.arange(len(body.moduli)))
+    stress = samples.stress(np.zeros(len(body.free)), skin=np.ones(len(body.mesh.nodes)))
+    upstream = stress[:, np.isclose(samples.positions[:, 0], 0)].T
+    assert upstream == pytest.approx(np.tile([0, 1, 1, 0, 0, 0], (len(upstream), 1)))
+    assert not stress[:, samples.faces < 0].any()
