@@ -9,13 +9,10 @@ import argparse
 import json
 import sys
 import time
-import timeit
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from damtwin.solver.detect import LOOK_BACK, persist
 from damtwin.solver.fe.elasticity import Elasticity
 from damtwin.solver.fe.expansion import thermal_readings
 from damtwin.solver.fe.materials import Materials
@@ -23,9 +20,9 @@ from damtwin.solver.fe.probes import Probe, readout
 from damtwin.solver.fe.thermal import Weather, conduct
 from damtwin.solver.mesh.arch import Arch, arch_mesh
 from damtwin.solver.mesh.foundation import Foundation
-from damtwin.solver.predict.backtest import backtest
+from damtwin.solver.predict.backtest import compare
 from damtwin.solver.predict.curve import Responses
-from damtwin.solver.predict.detection import Fault, learn_normal
+from damtwin.solver.predict.detection import learn_normal
 from damtwin.solver.predict.factors import Factors
 from damtwin.solver.predict.fitting import fit
 from damtwin.solver.predict.loads import DAY, YEAR, Series
@@ -114,26 +111,6 @@ def accuracy(options):
             row(f"Share in the band, {label}", *held, f"mean {held.mean():.2f}", "")
 
 
-def backtests(readings, loads, split):
-    """Return the outcomes of the residual detector, and of persist detection for spikes."""
-    past, later = readings.between(0, split - 1), readings.between(split, readings.times[-1])
-    predictor = fit("auto", past.times, past.values, loads)
-    prediction, detector = predictor.predict(Factors(loads, later.times)), predictor.detector
-    history = np.append(np.full(LOOK_BACK, np.nan), past.values)
-
-    def on_residuals(values):
-        return detector.classify(later.times, values, prediction.expected, prediction.outside)
-
-    def on_values(values):
-        found = persist(np.append(history, values), history.size + np.arange(values.size)).which
-        return Fault.SPIKE.value * np.bincount(found, minlength=values.size)
-
-    scatter = float(np.nanstd(later.values - prediction.expected))
-    return [
-        backtest(judge, later.times, later.values, scatter) for judge in (on_residuals, on_values)
-    ]
-
-
 def detection(options):
     loads, sensors = dam_record(options)
     records = {name: (series, loads, options.split) for name, series in sensors.items()}
@@ -141,21 +118,14 @@ def detection(options):
         dam = simulate(11, seed=seed)
         records[f"Simulated {seed}"] = Series(dam.times, dam.values), dam.loads, instant("2016")
     print()
-    row("Sensor", "Fault", "Precision", "Recall", "F1", "False a year", "Time flagged", "Days")
-    for name, record in records.items():
-        ours, theirs = backtests(*record)
-        outcomes = {fault.name.lower(): outcome for fault, outcome in ours.items()}
-        for fault, found in (outcomes | {"spike, persist": theirs[Fault.SPIKE]}).items():
-            false = found.false_alarms_per_year, found.flagged_share
-            row(
-                name,
-                fault,
-                found.precision,
-                found.recall,
-                found.f1,
-                *false,
-                found.days_to_detection,
-            )
+    row("Sensor", "Test", "Fault", "Precision", "Recall", "F1", "False a year", "Days")
+    for name, (readings, loads, split) in records.items():
+        past = readings.between(0, split - 1)
+        tests = compare(fit("auto", past.times, past.values, loads), loads, readings)
+        for test, outcomes in tests.items():
+            for fault, found in outcomes.items():
+                scores = found.precision, found.recall, found.f1, found.false_alarms_per_year
+                row(name, test, fault.name.lower(), *scores, found.days_to_detection)
 
 
 def trials(options):
@@ -182,50 +152,20 @@ def nab_trial(series, windows):
     early = series.between(0, series.times[series.times.size * 15 // 100])
     mean = np.full(series.times.size, early.values.mean())
     run = Series(early.times, early.values - mean[0]), mean[: early.times.size]
-    verdicts = learn_normal([run], early.values).sudden(series.times, series.values, mean)
+    detector, outside = learn_normal([run], early.values), np.ones(mean.size, bool)
+    verdicts = detector.classify(series.times, series.values, mean, outside)
     flagged = series.times[(verdicts > 0) & (series.times > early.times[-1])]
     inside = np.array([(flagged >= instant(a)) & (flagged <= instant(b)) for a, b in windows])
     return len(windows), inside.any(axis=1).sum(), (~inside.any(axis=0)).sum(), series.times.size
-
-
-def fit_seconds(years, per_day=1, seed=0):
-    dam, start = simulate(years, per_day, seed), time.process_time()
-    fit("auto", dam.times, dam.values, dam.loads)
-    return time.process_time() - start
-
-
-def microseconds(work):
-    return round(1e5 * min(timeit.repeat(work, timer=time.process_time, number=10, repeat=10)))
-
-
-def evaluation(predictor, dam, count):
-    times, values = dam.times[-count:], dam.values[-count:]
-    factors = Factors(dam.loads, times)
-    prediction = predictor.predict(factors)
-    return (
-        microseconds(lambda: predictor.predict(Factors(dam.loads, times))),
-        microseconds(lambda: predictor.predict(factors)),
-        microseconds(lambda: predictor.ahead(times, values, prediction)),
-        microseconds(lambda: predictor.detector.sudden(times, values, prediction.expected)),
-    )
 
 
 def speed(options):
     print()
     row("Fit with auto, simulated", "CPU s")
     for years, per_day in ((3, 1), (30, 1), (3, 24), (30, 24)):
-        row(f"{years} years, {per_day} a day", fit_seconds(years, per_day))
-    start = time.perf_counter()
-    with ProcessPoolExecutor() as pool:
-        seconds = sum(pool.map(fit_seconds, [3] * 200, [1] * 200, range(200)))
-    row(f"200 sensors in parallel, {time.perf_counter() - start:.0f} s of wall time", seconds)
-    dam = simulate(4, 24)
-    print()
-    row("CPU microseconds", "Factors and predict", "Predict", "Ahead", "Sudden faults")
-    for model in ("hst", "auto"):
-        predictor = fit(model, dam.times[dam.before(3)], dam.values[dam.before(3)], dam.loads)
-        row(f"{model}, 8,760 readings", *evaluation(predictor, dam, 8760))
-        row(f"{model}, one live", *evaluation(predictor, dam, predictor.reading_look_back + 1))
+        dam, start = simulate(years, per_day), time.process_time()
+        fit("auto", dam.times, dam.values, dam.loads)
+        row(f"{years} years, {per_day} a day", time.process_time() - start)
 
 
 if __name__ == "__main__":

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from damtwin.solver.detect import LOOK_BACK, persist
 from damtwin.solver.errors import ModelError
+from damtwin.solver.persist import Persist
 from damtwin.solver.predict.detection import Fault, Verdicts
-from damtwin.solver.predict.loads import DAY, YEAR, Array, Mask, Times
+from damtwin.solver.predict.factors import Factors
+from damtwin.solver.predict.loads import DAY, YEAR, Array, Loads, Mask, Series, Times
+from damtwin.solver.predict.predictor import Predictor
 
+_ALL = ~Fault(0)
 _TRIALS = 20
 _SPIKE_EVERY = 20
 _FROZEN_READINGS = 20
-_QUIET = 30 * DAY
+_QUIET = 90 * DAY
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,6 @@ class Outcome:
     found: int
     false_alarms: int
     false_alarms_per_year: float
-    flagged_share: float
     days_to_detection: float | None
 
     @property
@@ -42,8 +46,44 @@ class Outcome:
         return 2 * self.found / (self.injected + self.found + self.false_alarms)
 
 
+def compare(
+    predictor: Predictor, loads: Loads, readings: Series, seed: int = 0
+) -> dict[str, dict[Fault, Outcome]]:
+    """Back-test the readings after a fit: with its model, and with persist detection for spikes."""
+    past = readings.between(int(readings.times[0]), predictor.end)
+    times, values = readings.times[past.times.size :], readings.values[past.times.size :]
+    _require_length(times)
+    prediction, published = predictor.predict(Factors(loads, times)), Persist()
+    if np.isnan(prediction.expected).all():
+        raise ModelError("No later reading has its loads; import them.")
+    threshold = published.threshold(past.times, past.values)
+    history = np.append(np.full(LOOK_BACK, np.nan), past.values)[-LOOK_BACK:]
+
+    def on_residuals(faulty: Array) -> Verdicts:
+        return predictor.detector.classify(times, faulty, prediction.expected, prediction.outside)
+
+    def on_stream(faulty: Array) -> Verdicts:
+        found = persist(np.append(history, faulty), LOOK_BACK + np.arange(faulty.size)).which
+        return Fault.SPIKE.value * np.bincount(found, minlength=faulty.size)
+
+    def as_published(faulty: Array) -> Verdicts:
+        return Fault.SPIKE.value * published.flags(times, faulty, threshold).astype(np.int64)
+
+    scatter = float(np.nanstd(values - prediction.expected))
+    return {
+        "model": backtest(on_residuals, times, values, scatter, seed),
+        "persist": backtest(on_stream, times, values, scatter, seed, Fault.SPIKE),
+        "published persist": backtest(as_published, times, values, scatter, seed, Fault.SPIKE),
+    }
+
+
 def backtest(
-    judge: Callable[[Array], Verdicts], times: Times, values: Array, scatter: float, seed: int = 0
+    judge: Callable[[Array], Verdicts],
+    times: Times,
+    values: Array,
+    scatter: float,
+    seed: int = 0,
+    faults: Fault = _ALL,
 ) -> dict[Fault, Outcome]:
     """Inject each kind of fault into `values`, and score the verdicts that `judge` gives on them.
 
@@ -51,12 +91,11 @@ def backtest(
     grows by three times `scatter` in a year, and is tried if the readings span more than that.
     Every alarm on the untouched record counts as false, and never as finding a fault.
     """
-    if values.size < 2 * _FROZEN_READINGS or times[-1] == times[0]:
-        raise ModelError(f"A back-test needs {2 * _FROZEN_READINGS} readings; got {values.size}.")
+    _require_length(times)
     random = np.random.default_rng(seed)
     untouched, years = judge(values), float(times[-1] - times[0]) / YEAR
     outcomes = {}
-    for fault in Fault if years > 1 else ~Fault.DRIFT:
+    for fault in faults if years > 1 else faults & ~Fault.DRIFT:
         usual: Mask = untouched & fault.value > 0
         delays, false_alarms = [], 0
         for _ in range(_TRIALS):
@@ -73,14 +112,20 @@ def backtest(
             found=found.size,
             false_alarms=false_alarms,
             false_alarms_per_year=_alarms(fault, times[usual]) / years,
-            flagged_share=float(usual.mean()),
             days_to_detection=float(np.median(found)) if found.size else None,
         )
     return outcomes
 
 
+def _require_length(times: Times) -> None:
+    if times.size < 2 * _FROZEN_READINGS or times[-1] == times[0]:
+        raise ModelError(
+            f"A back-test needs {2 * _FROZEN_READINGS} readings after the fit; got {times.size}."
+        )
+
+
 def _alarms(fault: Fault, times: Times) -> int:
-    """Count alarms. A lasting fault raises a new one only after a quiet month."""
+    """Count alarms. A lasting fault raises a new one only after a quiet season."""
     if fault in Fault.SPIKE | Fault.STEP or not times.size:
         return times.size
     return 1 + int((np.diff(times) > _QUIET).sum())

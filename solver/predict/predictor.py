@@ -84,7 +84,7 @@ class Predictor:
 
     @property
     def reading_look_back(self) -> int:
-        """The number of earlier readings that `ahead` and `detector.sudden` use."""
+        """The number of earlier readings that `ahead` and the tests for sudden faults use."""
         return self.detector.reading_look_back
 
     def predict(self, factors: Factors) -> Prediction:

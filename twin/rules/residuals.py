@@ -4,6 +4,7 @@ A verdict follows from the model and from the readings that arrived before it, a
 that a restart would lose. Within one command, loads count as known before the responses.
 """
 
+import threading
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -14,7 +15,7 @@ from damtwin.events.catalog.readings import OutlierFlagged
 from damtwin.solver.predict.detection import CHECK_EVERY, Fault, Finding
 from damtwin.solver.predict.loads import Mask
 from damtwin.twin import lineage, times
-from damtwin.twin.behaviour.models import Forecaster, Model, Shared
+from damtwin.twin.behaviour.models import Forecaster, Model
 from damtwin.twin.readings.calibration import calibrate
 from damtwin.twin.readings.series import Series
 from damtwin.twin.rules.arrivals import Arrivals
@@ -24,7 +25,7 @@ from damtwin.twin.view import View
 
 Flags = list[tuple[int, OutlierFlagged]]
 _NO_TIMES = np.empty(0, np.int64)
-_LAST_USED: list[Shared] = []
+_THREAD = threading.local()
 """Saves the chunks of an import from working out the same factors again."""
 
 
@@ -40,7 +41,7 @@ def judge(view: View, new: Arrivals, models: dict[int, Model]) -> tuple[Flags, d
     read = (*map(state.sensor, loads), *(model.sensor for model in models.values()))
     others = {name for sensor in read for name in lineage.sources(state, sensor)}
     for pending in stages(view, new, models, loads, others) if len(new) else ():
-        forecaster = Forecaster(pending, _LAST_USED)
+        forecaster = Forecaster(pending, vars(_THREAD).setdefault("shared", []))
         for number, model in models.items():
             for known, own, findings in _runs(view, pending, forecaster, model, number):
                 flags += _events(pending, model, known, own, findings)

@@ -84,6 +84,10 @@ class School:
         responses = self._responses.get(sensor.id)
         return Lesson(sensor.id, model, readings, until, works, self._heel, responses, self._seed)
 
+    def has_responses(self, sensor: Sensor) -> bool:
+        """Return whether the hybrids can be fitted to a sensor."""
+        return sensor.id in self._responses
+
     def readings(self, sensor: Sensor) -> Series:
         """Return all of a sensor's readings that have a value."""
         series = self.view.series(sensor.id).measured()
