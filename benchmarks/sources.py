@@ -18,12 +18,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import orjson
-from harness import PER_SECTION, cpu_of, new_site, server, write_year
+from harness import PER_SECTION, cpu_of, damtwin, new_site, server, write_year
 from paho.mqtt import publish
-from senders import SCANS, SENDERS, bodies, send
+from senders import SENDERS, bodies, send
 
 from damtwin.api.client import Client
 
+SCANS = 150
 READINGS = SENDERS * SCANS * PER_SECTION
 
 
@@ -36,6 +37,7 @@ def site_with(folder: Path, source: str, sensors: int = SENDERS * PER_SECTION) -
     site = new_site(folder, sensors)
     with (site / "dam.toml").open("a") as description:
         description.write(f'{source}\nname = "benchmark"\n')
+    damtwin(site, "apply")
     return site
 
 
@@ -122,7 +124,7 @@ def watch(folder: Path, sensors: int = 1000) -> None:
 
 
 def main() -> None:
-    senders, costs = bodies(), {}
+    senders, costs = [scans[:SCANS] for scans in bodies()], {}
     with tempfile.TemporaryDirectory() as folder:
         for name, route in (("http", by_http), ("tcp", by_tcp), ("mqtt", by_mqtt)):
             cpu, wall = costs[name] = route(Path(folder, name), senders)

@@ -41,7 +41,8 @@ async def collecting(site: Site, service: Service) -> AsyncIterator[None]:
         start(status, partial(_in_thread, partial(_watch, folder, site.folder, service, status)))
     for port in sources.tcp:
         status = Status(port.name, "tcp", f"{port.host}:{port.port}")
-        start(status, Listener(port, site.folder, service, status).run)
+        start(status, (listener := Listener(port, site.folder, service, status)).run)
+        await listener.tried.wait()
     for broker in sources.mqtt:
         status = Status(broker.name, "mqtt", "{}:{}".format(*broker.address))
         start(

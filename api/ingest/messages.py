@@ -17,7 +17,6 @@ from damtwin.twin.state.dam import State
 from damtwin.twin.typed import Typed, batch_of
 from damtwin.twin.units import convert
 
-LONGEST_LINE = 2**16
 _UNIX_SECONDS = (1e9, 1e10)  # from 2001 on; a smaller number is a logger's uptime or a date
 _Match = tuple[str, Callable[[float], float] | None]
 
@@ -70,7 +69,7 @@ def text_of(content: bytes | bytearray) -> str:
 def garbled(text: str, reason: str, topic: str = "") -> HeldRow:
     """Return a message that cannot be read as a held row, whose value is its text."""
     reason = _printable(reason)[:300]
-    return HeldRow(sensor=topic[:200], time="", value=text[:LONGEST_LINE], reason=reason)
+    return HeldRow(sensor=topic[:200], time="", value=text, reason=reason)
 
 
 def _match(sensors: Mapping[str, Sensor], name: str) -> _Match:

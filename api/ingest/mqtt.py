@@ -20,7 +20,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from damtwin.api.ingest.messages import LONGEST_LINE, Reader, garbled, text_of
+from damtwin.api.ingest.messages import Reader, garbled, text_of
 from damtwin.api.ingest.parsers import load_json
 from damtwin.api.ingest.settings import Broker
 from damtwin.api.ingest.status import Status, reason
@@ -29,6 +29,8 @@ from damtwin.twin.batch import RecordReadings
 from damtwin.twin.errors import Refused
 
 LARGEST_PAYLOAD = 16 * 2**20
+MOST_LINES = 100_000
+_KEPT = 2**16
 _WINDOW = 1000
 """How many messages the broker may send before one is acknowledged."""
 _GROUP_BYTES = 2**19
@@ -68,15 +70,18 @@ class Subscriber:
             client.loop_read()
 
     def _record(self) -> None:
-        whole = [each for each in self._inbox if len(each.payload) <= LARGEST_PAYLOAD]
-        texts = (pair for message in whole for pair in self._texts(message))
+        texts: list[tuple[str, str]] = []
+        held = []
+        for message in self._inbox:
+            if len(payload := message.payload) > LARGEST_PAYLOAD:
+                fault = f"the payload is over {LARGEST_PAYLOAD >> 20} MB; only its start is kept"
+                held.append(garbled(text_of(payload[:_KEPT]), fault, message.topic))
+            elif payload.count(b"\n") > MOST_LINES:
+                fault = f"the payload has over {MOST_LINES:,} lines"
+                held.append(garbled(text_of(payload), fault, message.topic))
+            else:
+                texts += self._texts(message)
         batch = self._reader.batch(texts, self._service.twin.state)
-        too_large = f"the payload is over {LARGEST_PAYLOAD >> 20} MB; only its start is kept"
-        held = [
-            garbled(text_of(each.payload[:LONGEST_LINE]), too_large, each.topic)
-            for each in self._inbox
-            if len(each.payload) > LARGEST_PAYLOAD
-        ]
         batch, route = replace(batch, held=[*batch.held, *held]), self._status.route
         self._status.delivered(self._service.pen.record([RecordReadings(batch, route, route)])[0])
 

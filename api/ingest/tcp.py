@@ -9,7 +9,7 @@ from pathlib import Path
 import orjson
 
 from damtwin.api.failures import Busy, TooLarge
-from damtwin.api.ingest.messages import LONGEST_LINE, Reader, garbled, text_of
+from damtwin.api.ingest.messages import Reader, garbled, text_of
 from damtwin.api.ingest.settings import Collector
 from damtwin.api.ingest.status import Status, reason
 from damtwin.api.roles import Permission, Unauthenticated, require_own_sensors
@@ -20,6 +20,7 @@ from damtwin.twin.errors import Refused
 from damtwin.twin.requests import Answer
 from damtwin.twin.rules.readings import COUNTS
 
+LONGEST_LINE = 2**16
 GREETING_S = 10
 _SWEEP_S = 1
 
@@ -30,20 +31,15 @@ class Listener:
     def __init__(self, source: Collector, folder: Path, service: Service, status: Status) -> None:
         self._source, self._folder, self._service, self._status = source, folder, service, status
         self._senders: dict[asyncio.Task[None], _Sender] = {}
+        self.tried = asyncio.Event()
+        """Set once the port is open, or is known not to open."""
 
     async def run(self) -> None:
         """Listen until cancelled, and cut off each sender whose token stops working."""
-        source, self._reader = self._source, Reader(self._source)
-        tls = self._tls()
-        server = await asyncio.start_server(
-            self._accept,
-            source.host,
-            source.port,
-            limit=LONGEST_LINE,
-            backlog=source.connections,
-            ssl=tls,
-            ssl_handshake_timeout=GREETING_S if tls else None,
-        )
+        try:
+            server = await self._listen()
+        finally:
+            self.tried.set()
         self._status.report(None)
         try:
             while True:
@@ -55,6 +51,19 @@ class Listener:
             for task in self._senders:
                 task.cancel()
             await asyncio.gather(*self._senders, return_exceptions=True)
+
+    async def _listen(self) -> asyncio.Server:
+        source, self._reader = self._source, Reader(self._source)
+        tls = self._tls()
+        return await asyncio.start_server(
+            self._accept,
+            source.host,
+            source.port,
+            limit=LONGEST_LINE,
+            backlog=source.connections,
+            ssl=tls,
+            ssl_handshake_timeout=GREETING_S if tls else None,
+        )
 
     def _tls(self) -> ssl.SSLContext | None:
         if not (certificate := self._source.certificate):

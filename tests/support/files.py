@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import xlsxwriter
 
-from damtwin.api.ingest.files.clock import iso
 from damtwin.api.ingest.files.reader import Table, read_file
 from damtwin.events.catalog.layout import Layout
 from damtwin.events.catalog.sensors import Sensor
+from damtwin.twin.times import text
 
 
 def sensor(name, unit="mm", **more):
@@ -44,7 +44,7 @@ def read(path, sensors=SENSORS, zone="UTC", after=None, **layout):
         result.rows += batch.row.tolist()
         columns = (batch.sensor, batch.time, batch.raw, batch.void)
         for index, time, raw, void in zip(*(c.tolist() for c in columns), strict=True):
-            reading = batch.sensors[index], iso(time)[:16].replace("T", " "), raw
+            reading = batch.sensors[index], text(time)[:16].replace("T", " "), raw
             (result.void if void else result.readings).append(reading)
     return result
 

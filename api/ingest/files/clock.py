@@ -1,24 +1,23 @@
 """From what a clock showed to instants, through the hour that it skips or repeats."""
 
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import tzinfo
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+
+from damtwin.twin.times import DAY, Times, length
 
 UNREADABLE = np.iinfo(np.int64).min
 SKIPPED = UNREADABLE + 1
-_Times = NDArray[np.int64]
-_MICROSECOND = timedelta(microseconds=1)
 
 
-def instants(times: pl.DataFrame, zone: tzinfo) -> tuple[_Times, _Times]:
+def instants(times: pl.DataFrame, zone: tzinfo) -> tuple[Times, Times]:
     """Return the earliest and the latest instant that each `clock` and `offset` can mean."""
     clock, fixed = pl.col("clock"), zone.utcoffset(None)
 
     def instant(which: str) -> pl.Expr:
         if fixed is not None:
-            local = clock - fixed // _MICROSECOND
+            local = clock - length(fixed)
         else:
             local = clock.cast(pl.Datetime("us")).dt.replace_time_zone(
                 str(zone), ambiguous=pl.lit(which), non_existent="null"
@@ -30,13 +29,13 @@ def instants(times: pl.DataFrame, zone: tzinfo) -> tuple[_Times, _Times]:
     return earliest.to_numpy(), latest.to_numpy()
 
 
-def second_time_round(series: _Times, earliest: _Times, newest_first: bool) -> pl.DataFrame:
+def second_time_round(series: Times, earliest: Times, newest_first: bool) -> pl.DataFrame:
     """Say, from their order in the file, which stamps of a repeated hour are the `later` ones.
 
     A series that steps back once went round at that step. In any other, as after sorting, the
     repeats of a stamp alternate. A series with no step is not `sure`, and keeps the earlier hour.
     """
-    time, hour = pl.col("time"), ["series", pl.col("time") // 86_400_000_000]
+    time, hour = pl.col("time"), ["series", pl.col("time") // DAY]
     frame = pl.DataFrame({"series": series, "time": earliest})
     frame = frame.reverse() if newest_first else frame
     frame = frame.with_columns(back=(time <= time.shift()).fill_null(False).over(hour))
@@ -45,8 +44,3 @@ def second_time_round(series: _Times, earliest: _Times, newest_first: bool) -> p
     later = pl.when(steps == 1).then(pl.col("back").cum_sum().over(hour) > 0).otherwise(alternate)
     frame = frame.select(later=later, sure=steps > 0)
     return frame.reverse() if newest_first else frame
-
-
-def iso(time: int) -> str:
-    """Write microseconds since 1970 as ISO 8601."""
-    return (datetime(1970, 1, 1, tzinfo=UTC) + time * _MICROSECOND).isoformat()

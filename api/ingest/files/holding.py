@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from damtwin.api.ingest.files.cells import Times
-from damtwin.api.ingest.files.clock import SKIPPED, UNREADABLE, iso
+from damtwin.api.ingest.files.clock import SKIPPED, UNREADABLE
 from damtwin.api.ingest.files.heading import Heading
 from damtwin.api.ingest.files.numbers import DOUBTFUL, EMPTY, NUMBER, is_number
 from damtwin.api.ingest.files.routing import UNKNOWN
@@ -19,6 +19,7 @@ from damtwin.api.ingest.files.spool import NO_SENSOR
 from damtwin.api.ingest.files.vocabulary import SUMMARY, says
 from damtwin.events.catalog.readings import HeldRow
 from damtwin.twin.errors import Refused
+from damtwin.twin.times import text as time_text
 
 _LONGEST = 200
 _TIME_FAULTS = {
@@ -50,7 +51,7 @@ def hold(
         if time == UNREADABLE and _is_furniture(cells, near_heading, heading, row):
             continue
         fault = parsed.block.faults.get(row) or _TIME_FAULTS.get(time)
-        when = stamp[:_LONGEST] if time in _TIME_FAULTS else iso(time)
+        when = stamp[:_LONGEST] if time in _TIME_FAULTS else time_text(time)
         numbers, states = parsed.sensor[:, index], parsed.states[:, index]
         filled = (numbers != NO_SENSOR) & (states != EMPTY)
         unsplit = row in parsed.block.faults or re.search(r"\d", stamp)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from damtwin.api.ingest.files.cells import Times, read_times, read_values
-from damtwin.api.ingest.files.clock import SKIPPED, iso, second_time_round
+from damtwin.api.ingest.files.clock import SKIPPED, second_time_round
 from damtwin.api.ingest.files.heading import Heading
 from damtwin.api.ingest.files.holding import Parsed, hold
 from damtwin.api.ingest.files.numbers import NUMBER, Numbers
@@ -19,6 +19,7 @@ from damtwin.api.ingest.files.spool import NO_SENSOR, Rows, Spool, empty_rows
 from damtwin.api.ingest.files.stamps import Dates
 from damtwin.events.catalog.readings import HeldRow
 from damtwin.twin.errors import Refused
+from damtwin.twin.times import text
 
 MOST_HELD = 200_000
 
@@ -74,7 +75,7 @@ class Intake:
             rows["time"] = np.where(later, facts[2], facts[1])
             self.spool.add(rows[rows["row"] > self.after])
         return [
-            f"Clocks went back, and the file does not show whether a time means {iso(time)} "
+            f"Clocks went back, and the file does not show whether a time means {text(time)} "
             "or the hour after. The earlier was taken."
             for time in earliest[~verdict["sure"].to_numpy()][:1].tolist()
         ]

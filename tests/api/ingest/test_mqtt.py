@@ -30,14 +30,17 @@ def start(broker):
 
 def test_payloads_are_stored_or_held(broker, new_dam, monkeypatch):
     monkeypatch.setattr(mqtt, "LARGEST_PAYLOAD", 1000)
+    monkeypatch.setattr(mqtt, "MOST_LINES", 3)
     start(broker)
     with new_dam(site(broker)).served() as client:
         until(lambda: values(client))
         broker.publish(f'{{\n"time": "{hour(1)}",\n"value": 1\n}}', topic="dam/PL1")
         broker.publish(reading(2) + b"\nnoise\n" + reading(3), b"9" * 1001, reading(4, "PL9"))
-        until(lambda: status(client)["held"] == 3)
+        broker.publish(b"x\n" * 4)
+        until(lambda: status(client)["held"] == 4)
         assert values(client) == [0, 1, 2, 3]
-        assert {row["value"] for row in client.get("held")["held"]} == {"noise", "9" * 1001, "4.0"}
+        held = {row["value"] for row in client.get("held")["held"]}
+        assert held == {"noise", "9" * 1001, "4.0", "x\n" * 4}
 
 
 def test_a_message_whose_commit_failed_comes_again(broker, new_dam, monkeypatch):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from damtwin.api.ingest.files import lines, spool
-from damtwin.api.ingest.files.clock import iso
 from damtwin.api.ingest.files.reader import read_file
 from damtwin.events.catalog.layout import Layout
 from damtwin.twin.errors import Refused
+from damtwin.twin.times import text as time_text
 from support.files import SENSORS, read, save, sensor
 
 A, B = "2026-02-03 08:00", "2026-02-17 20:30"
@@ -70,10 +70,10 @@ def test_what_cannot_be_taken_is_held_with_its_row(tmp_path):
     result = read(save(tmp_path, "\n".join(["time,sensor,value", *rows])))
     assert (result.readings, result.rows) == ([("PL1", A, 1.5)], [2])
     assert [(h.row, h.sensor, h.time, h.value) for h in result.held] == [
-        (4, "PL1", "2026-02-17T20:30:00+00:00", "12 mm"),
+        (4, "PL1", "2026-02-17T20:30:00Z", "12 mm"),
         (5, "PL1", "2026-02-30", "2"),
-        (6, "PX", "2026-02-03T08:00:00+00:00", "3"),
-        (7, "Level", "2026-02-17T20:30:00+00:00", "4"),
+        (6, "PX", "2026-02-03T08:00:00Z", "3"),
+        (7, "Level", "2026-02-17T20:30:00Z", "4"),
     ]
     reasons = ["not a number", "time cannot", "no such sensor", "more cells"]
     assert all(reason in held.reason for reason, held in zip(reasons, result.held, strict=True))
@@ -194,7 +194,7 @@ def test_batches_are_bounded_ordered_and_stable(tmp_path, monkeypatch, long, sta
     names = rng.choice(["PL1", "Level"], len(times))
     cells = {"PL1": "{},", "Level": ",{}"} if not long else {n: n + ",{}" for n in set(names)}
     rows = [
-        f"{iso(int(t))},{cells[n].format(i)}"
+        f"{time_text(int(t))},{cells[n].format(i)}"
         for i, (t, n) in enumerate(zip(times, names, strict=True))
     ]
     path = save(tmp_path, "\n".join(["time,sensor,value" if long else "time,PL1,Level", *rows]))
