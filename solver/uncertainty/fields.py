@@ -71,7 +71,7 @@ class RandomField:
                 f"A Gaussian field with a variation of {self.cov:g} gave a negative modulus. "
                 "Use a lognormal field."
             )
-        return 1 + self.cov * gaussian
+        return np.asarray(1 + self.cov * gaussian)
 
     def pull_back(self, multipliers: Array, gradients: Array) -> Array:
         """Return `gradients` by the `multipliers`, (..., elements), as ones by the variables."""

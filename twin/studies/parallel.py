@@ -21,17 +21,18 @@ def spread(
 ) -> Iterator[_Result]:
     """Yield `work(shared, task)` for each task, in order. Each process is sent `shared` once.
 
-    Starting the processes takes about a second, so this is for work that takes several.
+    The processes are this machine's, or those of the Dask scheduler that DAMTWIN_SCHEDULER names.
+    What a lost cluster leaves undone is done here. Starting takes about a second, so this is for
+    work that takes several.
     """
-    count = min(len(tasks), os.cpu_count() or 1)
-    if count < 2:
-        yield from map(partial(work, shared), tasks)
-        return
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _receive, (shared,))
-    try:
-        yield from pool.map(partial(_run, work), tasks)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    done = 0
+    if address := os.environ.get("DAMTWIN_SCHEDULER", "").strip():
+        from damtwin.twin.studies.cluster import on_cluster
+
+        for result in on_cluster(address, work, shared, tasks):
+            done += 1
+            yield result
+    yield from _on_this_machine(work, shared, tasks[done:])
 
 
 def end_with_parent() -> None:
@@ -46,6 +47,20 @@ def end_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _on_this_machine(
+    work: Callable[[_Shared, _Task], _Result], shared: _Shared, tasks: Sequence[_Task]
+) -> Iterator[_Result]:
+    count = min(len(tasks), os.cpu_count() or 1)
+    if count < 2:
+        yield from map(partial(work, shared), tasks)
+        return
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _receive, (shared,))
+    try:
+        yield from pool.map(partial(_run, work), tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def _receive(shared: object) -> None:
     from threadpoolctl import threadpool_limits
 
@@ -53,6 +68,7 @@ def _receive(shared: object) -> None:
     _shared = shared
     end_with_parent()
     threadpool_limits(1)
+    os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")  # for libraries loaded later
 
 
 def _run(work: Callable[[Any, _Task], _Result], task: _Task) -> _Result:

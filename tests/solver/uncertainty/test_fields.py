@@ -53,5 +53,5 @@ def test_a_gaussian_field_that_turns_negative_is_refused():
 
 def test_a_latin_hypercube_fills_each_slice_once_and_follows_its_seed():
     first, second = (fields.latin_hypercube(50, 3, np.random.default_rng(4)) for _ in range(2))
-    assert (np.sort((special.ndtr(first) * 50).astype(int), axis=0).T == np.arange(50)).all()
+    assert (np.arange(50) == np.sort((special.ndtr(first) * 50).astype(int), axis=0).T).all()
     assert (first == second).all()

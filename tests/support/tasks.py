@@ -1,0 +1,20 @@
+"""Work that other processes can import, and that tells where it ran."""
+
+import os
+import time
+import uuid
+
+
+class Counted:
+    """Each copy that arrives in a process has another `copy`."""
+
+    def __init__(self):
+        self.copy = uuid.uuid4()
+
+    def __reduce__(self):
+        return Counted, ()
+
+
+def slow_square(shared, number):
+    time.sleep(0.05)
+    return number**2, os.getpid(), shared.copy

@@ -1,0 +1,1 @@
+"""The sensitivity study: running it, reading its surrogates, and drawing its maps."""
