@@ -126,17 +126,27 @@ async def ask(socket: aiohttp.ClientWebSocketResponse, kind: str, fields: Fields
     return dict(orjson.loads(await socket.receive_str())["result"])
 
 
-async def over_websocket(address: str, token: str) -> list[float]:
-    """Return the seconds of each what-if, and print the worst errors of ten of them."""
+def processor_seconds(server: int) -> float:
+    """Return the CPU time of this client, the server and the server's workers (Linux)."""
+    lists = Path(f"/proc/{server}/task").glob("*/children")
+    workers = [int(child) for each in lists for child in each.read_text().split()]
+    return time.process_time() + sum(map(harness.cpu_of, [server, *workers]))
+
+
+async def over_websocket(address: str, token: str, server: int) -> tuple[list[float], float]:
+    """Return each what-if's seconds and the later ones' mean CPU, and print the worst errors."""
     seconds, checked = [], []
     async with connected(address, token) as socket:
         for asked in scenarios(heated=True):
+            if len(seconds) == SETTLING:
+                before = processor_seconds(server)
             start = time.perf_counter()
             checked.append((asked, await ask(socket, "whatif", asked)))
             seconds.append(time.perf_counter() - start)
+        cpu = (processor_seconds(server) - before) / (CALLS - SETTLING)
     worst = np.max([errors(*each) for each in checked[::111]], axis=0)
     print("Against 10 full solves: sensors' parts {:.0e}, peak stresses {:.0e}".format(*worst))
-    return seconds
+    return seconds, cpu
 
 
 def in_process(site: Path, heated: bool) -> list[float]:
@@ -161,12 +171,14 @@ def speed(site: Path) -> None:
             f"{name}: first call {seconds[0]:.2f} s, mean to call {SETTLING} {1e3 * early:.2f} ms"
         )
         for label, value in (("mean", np.mean(late)), ("median", np.median(late))):
-            print(f"  {label} after that: {1e3 * value:.2f} ms, {peer.cpu / value:.0f}x")
+            print(f"  {label} after that: {1e3 * value:.2f} ms, {peer.cpu / value:.0f}x its CPU")
 
     report("In process, CPU; level and moduli", in_process(site, heated=False))
     report("In process, CPU; with temperature", in_process(site, heated=True))
-    with harness.server(site) as (address, token, _):
-        report("Websocket, wall; with temperature", asyncio.run(over_websocket(address, token)))
+    with harness.server(site) as served:
+        seconds, cpu = asyncio.run(over_websocket(*served))
+    report("Websocket, wall; with temperature", seconds)
+    print(f"  CPU of client, server and worker: {1e3 * cpu:.2f} ms, {peer.cpu / cpu:.0f}x")
 
 
 async def delays(address: str, token: str, solving: bool) -> list[float]:

@@ -158,6 +158,7 @@ def permeabilities(structure: Structure) -> Array:
     )
 
 
+@refusing()
 def heat_properties(
     structure: Structure, volumes: Mapping[str, Mapping[str, float]]
 ) -> tuple[tuple[str, ...], HeatProperties]:
@@ -189,10 +190,10 @@ def probes(sensors: Iterable[Sensor]) -> list[Probe]:
 def unit_factors(sensors: Sequence[Sensor]) -> Array:
     """Return for each of `probes(sensors)` the factor from its SI value to its sensor's unit."""
     by_id = {each.id: each for each in sensors}
-    return np.array([unit_factor(by_id[p.name], _SI_UNITS[p.quantity]) for p in probes(sensors)])
+    return np.array([_unit_factor(by_id[p.name], _SI_UNITS[p.quantity]) for p in probes(sensors)])
 
 
-def unit_factor(sensor: Sensor, unit: str) -> float:
+def _unit_factor(sensor: Sensor, unit: str) -> float:
     """Return the factor from a computed value in `unit` to the sensor's own unit."""
     try:
         return _factor(unit, sensor.unit)

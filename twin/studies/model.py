@@ -107,7 +107,7 @@ class Current:
     def body(self) -> Elasticity:
         """The elastic body, whose factorisation is made when it is first needed."""
         moduli = self.view.state.model.moduli_gpa
-        digest: str | None = getattr(self.view.state.model, "multiplier", None)
+        digest = self.view.state.model.multiplier
 
         def build() -> Elasticity:
             content = io.BytesIO(self.view.blob(digest)) if digest else None

@@ -1,19 +1,23 @@
 """Seepage under the twin's dam, and the piezometers' values."""
 
 import bisect
+import math
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
-from damtwin.events.catalog.sensors import Sensor
 from damtwin.events.catalog.structure import ArchGeometry
 from damtwin.solver.fe.seepage import Aquifer, Curtain, DrainLine, Seepage
 from damtwin.solver.fe.water import WATER_WEIGHT
 from damtwin.solver.mesh.elements import Array
 from damtwin.twin import physics
+from damtwin.twin.errors import Refused
 from damtwin.twin.studies.mechanics.case import Case
 from damtwin.twin.studies.model import Current, Recent
+from damtwin.twin.units import convert
 
 KINDS = ("piezometric_level", "pressure")
 _TOLERANCE = 1e-4
@@ -93,19 +97,21 @@ def piezometers(model: Current, case: Case) -> dict[str, dict[str, float]]:
     heads = _PIEZOMETERS.get(key, lambda: _ByLevel(model.height)).at(case.loads.level, solve)
     parts = {}
     for sensor, z, (head, relief) in zip(sensors, points[:, 2], heads.tolist(), strict=True):
-        if head == head:  # NaN in the concrete
-            datum, per_metre = _scale(sensor, float(z))
-            parts[sensor.id] = {"seepage": (head - datum) * per_metre}
+        if not math.isnan(head) and (scale := _scale(sensor.kind, sensor.unit)):
+            datum = float(z) if sensor.kind == "pressure" else 0
+            parts[sensor.id] = {"seepage": (head - datum) * scale}
             if drains:
-                parts[sensor.id]["drains"] = relief * drains.effectiveness * per_metre
+                parts[sensor.id]["drains"] = relief * drains.effectiveness * scale
     return parts
 
 
-def _scale(sensor: Sensor, elevation: float) -> tuple[float, float]:
-    """Return the head at which a piezometer reads zero, and its reading per metre."""
-    if sensor.kind == "pressure":
-        return elevation, physics.unit_factor(sensor, "Pa") * WATER_WEIGHT
-    return 0, physics.unit_factor(sensor, "m")
+@lru_cache(maxsize=256)
+def _scale(kind: str, unit: str) -> float | None:
+    """Return a piezometer's reading per metre of head. A pressure may be given as a length."""
+    for value, known in [(1.0, "m"), (WATER_WEIGHT, "Pa")][: 1 + (kind == "pressure")]:
+        with suppress(Refused):
+            return convert(value, known, unit)
+    return None
 
 
 def _aquifer(model: Current, case: Case) -> tuple[Hashable, Callable[[], Aquifer]]:

@@ -10,7 +10,7 @@ from damtwin.solver.fe.peaks import extremes
 from damtwin.solver.mesh.elements import Array, Indices
 from damtwin.solver.mesh.skin import Skin, skin_of
 from damtwin.twin.errors import Refused
-from damtwin.twin.physics import GPA, refusing
+from damtwin.twin.physics import GPA, refusing, rock_zones
 from damtwin.twin.progress import Progress
 from damtwin.twin.requests import Answer
 from damtwin.twin.rules.analyses import SurfaceQuery
@@ -44,6 +44,7 @@ def surface(view: View, request: SurfaceQuery, progress: Progress) -> Answer:
     return (_geometry(model) if request.geometry else {}) | {
         "foot": model.elevations[0],
         "crest": model.elevations[1],
+        "drains": model.structure.drains is not None,
         "level": levels[0] if levels else request.level,
         "fields": fields,
         "model": model.about(),
@@ -98,6 +99,7 @@ def _geometry(model: Current) -> Answer:
         "dimension": mesh.dimension,
         "elements": len(mesh.cells),
         "zones": list(mesh.zones),
+        "foundation": sorted(rock_zones(model.structure)),
         "sections": list(mesh.sections),
         "vertices": _vectors(model, mesh.nodes),
         "triangles": {name: column.tolist() for name, column in triangles.items()},

@@ -147,7 +147,11 @@ def test_the_weather_of_a_day_gives_what_the_daily_history_does(new_dam):
 def test_piezometers_follow_the_seepage_at_any_level(new_dam):
     pressure = sensor("P", "pressure", "kPa", position=[37.5, 0, -2])
     head = sensor("H", "piezometric_level", "m", position=[37.5, 0, -2])
+    pressure += sensor("M", "pressure", "m", position=[37.5, 0, -2])
+    pressure += sensor("Raw", "pressure", "digits", position=[37.5, 0, -2])
     middle = new_dam(TEXTBOOK + ROCK + pressure + head).do("whatif", level=90, tailwater=10)
+    assert middle["sensors"]["M"]["value"] == pytest.approx(52, abs=0.1)
+    assert "Raw" not in middle["sensors"]
     assert middle["sensors"]["H"]["value"] == pytest.approx(50, abs=0.1)  # by symmetry
     assert middle["sensors"]["P"]["value"] == pytest.approx(52 * 9.81, abs=1)
     dam = new_dam(TEXTBOOK + ROCK + DRAINS + "gallery = 30\n" + head)
