@@ -21,7 +21,8 @@ def _for_people(answer: Answer) -> Answer:
     rows, long = answer["sources"], ("problem", "note")
     return {
         "sources": [{key: row[key] for key in row if key not in long} for row in rows],
-        "notes": [f"{row['name']}, {key}: {row[key]}" for key in long for row in rows if row[key]],
+        "warnings": [f"{row['name']}: {row['problem']}" for row in rows if row["problem"]],
+        "notes": [f"{row['name']}: {row['note']}" for row in rows if row["note"]],
     }
 
 
