@@ -58,6 +58,7 @@ class Expectation(Value):
     """What a sensor should read, in a form that needs no solver.
 
     It is `response` at `levels`, plus `weights` times the terms of `twin.rules.watch`.
+    `deviation` is that of the median of five successive readings.
     """
 
     levels: tuple[float, ...]

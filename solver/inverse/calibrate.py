@@ -1,6 +1,6 @@
 """A whole inversion: the zones' moduli, then sudden changes, then a field if one is needed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,7 +18,7 @@ from damtwin.solver.mesh.elements import Array
 _MOST_ANCHORS = 8
 _FIELD_EVIDENCE = 5.0
 """The log of how much likelier a field must make the readings than uniform zones do."""
-_QUANTILE = 2.2
+QUANTILE = 2.2
 """Student's, for 95% with a scatter that is measured over twelve periods."""
 _WIDEST_SECTION = 0.15
 _UNREFINED_ERROR = 0.01
@@ -63,7 +63,7 @@ class Calibration:
         """The mean modulus in Pa of each zone, and of each zone in each section."""
         prior, found = self.fit.anchor.prior, dict[Part, Estimate]()
         shifts, covariance = self._by_part
-        logs, widths = np.log(self.moduli @ prior.shares), _QUANTILE * np.sqrt(np.diag(covariance))
+        logs, widths = np.log(self.moduli @ prior.shares), QUANTILE * np.sqrt(np.diag(covariance))
         for part, log, shift, width in zip(prior.parts, logs, shifts, widths, strict=True):
             if part.section:
                 found[part] = _section(log, shift, width, found[Part(part.zone)])
@@ -78,7 +78,7 @@ class Calibration:
         """Each sudden change, with the 95% half-width of its size."""
         variances = np.diag(self._posterior.covariance)[len(self.fit.terms) :]
         pairs = zip(self.fit.steps, np.sqrt(variances).tolist(), strict=False)
-        return [(step, _QUANTILE * each * self.fit.scale(step)) for step, each in pairs]
+        return [(step, QUANTILE * each * self.fit.scale(step)) for step, each in pairs]
 
     def held_out(self, before: Array, after: Array) -> tuple[float, float]:
         """Return the errors on held-out readings of the model in force, and of its successor.
@@ -141,11 +141,13 @@ def calibrate(
     bounds: Bounds,
     start: Array,
     evaluations: int = 10_000,
+    known: Sequence[tuple[float, Part | int]] = (),
 ) -> Calibration:
     """Return the simplest model that explains the records. Moduli are in Pa, by `bench.zones`.
 
     `records` gives one for each of the bench's sensors, with its thermal part in a given body.
-    `start` is the best guess so far, which only saves time.
+    `start` is the best guess so far, which only saves time. `known` has the day, and the part
+    or the sensor, of each step that was found before.
     """
     anchor, found = _settle(bench, records, bounds, start, evaluations)
     corrected = [
@@ -157,7 +159,8 @@ def calibrate(
     logs = np.log([each.value for each in zoned.zones.values()] / bench.described)
     terms = np.pad(logs, (0, anchor.prior.basis.shape[1] - len(logs)))
     tangent = replace(anchor.tangent, values=_uniform_values(anchor, logs))
-    fit = with_steps(Fit(anchor, zoned.series, terms, (tangent,)))
+    fit = Fit(anchor, zoned.series, terms, (tangent,))
+    fit = with_steps(fit, list(_known_steps(fit, known)))
     dispersion = fit.dispersion()
     field, zones = (fit.posterior(fit.free(n), dispersion=dispersion) for n in (None, len(logs)))
     if field.evidence - zones.evidence > _FIELD_EVIDENCE and not _on_bound(fit, bounds):
@@ -181,6 +184,16 @@ def _settle(
             break
         anchor = bench.anchor(found - np.log(bench.described))
     return anchor, np.asarray(found)
+
+
+def _known_steps(fit: Fit, known: Sequence[tuple[float, Part | int]]) -> Iterator[Step]:
+    days = np.concatenate([one.days for one in fit.series.values()])
+    parts = fit.anchor.prior.parts
+    for day, what in (each for each in known if days.min() < each[0] < days.max()):
+        if isinstance(what, int):
+            yield Step(day, sensor=what)
+        elif what in parts:
+            yield Step(day, parts.index(what))
 
 
 def _uniform_values(anchor: Anchor, logs: Array) -> Array:

@@ -133,12 +133,11 @@ class Fit:
         signs = np.append(-move, 1)
         return {place: table @ (link @ signs) for place, (table, link) in self._tables.items()}
 
-    def white_residuals(self, move: Array) -> dict[int, Array]:
-        """Return the same in units of independent noise, without zero, season and drift."""
-        signs = np.append(-move, 1)
-        return {
-            place: white @ (self._tables[place][1] @ signs) for place, white in self._white.items()
-        }
+    @cached_property
+    def rests(self) -> dict[int, Array]:
+        """The residuals of the best move in units of independent noise, less zero and season."""
+        signs = np.append(-self.posterior(self.free()).move, 1)
+        return {key: white @ (self._tables[key][1] @ signs) for key, white in self._white.items()}
 
     def held_out_error(self, move: Array) -> float:
         """Return the root mean square of the white residuals that training leaves out."""
@@ -155,7 +154,7 @@ class Fit:
         edges = np.quantile(days, np.arange(1, _PERIODS) / _PERIODS)
         by_part = self.tangents[0].by_part[:-1]
         scores, information = np.zeros((_PERIODS, by_part.shape[-1])), 0.0
-        for place, rest in self.white_residuals(self.posterior(self.free()).move).items():
+        for place, rest in self.rests.items():
             slopes = self._white[place][:, : len(by_part)] @ by_part[:, place]
             period = np.searchsorted(edges, self.series[place].days)
             scores += (np.eye(_PERIODS)[period].T * rest) @ slopes

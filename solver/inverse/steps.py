@@ -1,6 +1,7 @@
 """Sudden changes: a part of the dam whose stiffness steps, or one sensor whose zero does."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,77 +9,108 @@ from damtwin.solver.inverse.field import Fit, Step
 from damtwin.solver.inverse.misfit import Series
 from damtwin.solver.mesh.elements import Array
 
-_MOST_STEPS = 4
-_WORTH_TRYING = 5.0
-_SIGNIFICANT = 6.0
+_MOST_NEW_STEPS = 3
+_WORTH_TRYING = 4.0
+_SIGNIFICANT = 5.0
 """In standard errors. It is this high because every day and every part is tried."""
+_STILL_LIKELY = 2.0
 _FEWEST_AFTER = 4
-_SENSOR_HANDICAP = 10.0
-"""In squared standard errors: where it is a close call, the dam has changed, not the sensor."""
+_CLOSE_CALL = 4.0
+"""In squared standard errors: such a tie goes to the dam rather than a sensor, or to the known."""
 _SAMPLED_DAYS = 16
+_NEARBY = np.array([-21, -13, -8, -5, -3, -2, -1, 0, 1, 2, 3, 5, 8, 13, 21])
 
 
-def with_steps(fit: Fit) -> Fit:
-    """Return the fit with each step that the readings prove, the clearest first."""
-    for _ in range(_MOST_STEPS):
-        found = _clearest(fit)
-        if found is None:
+def with_steps(fit: Fit, known: Sequence[Step] = ()) -> Fit:
+    """Return the fit with each step that the readings prove.
+
+    One that is `known` from an earlier inversion stays on less, so that no loss comes and goes.
+    """
+    for step in known:
+        fit = _tried(fit, _settled(fit, step, favoured=step), _STILL_LIKELY) or fit
+    for _ in range(_MOST_NEW_STEPS):
+        days, scores = _scan(fit, suspects := _suspects(fit))
+        index, suspect = np.unravel_index(np.abs(scores).argmax(), scores.shape)
+        if abs(scores[index, suspect]) < _WORTH_TRYING:
             break
-        trial = fit.with_step(found).with_noise_refitted()
-        if _significance(trial, found) < _SIGNIFICANT:
+        step = _settled(fit, replace(suspects[suspect], day=days[index]))
+        if (stepped := _tried(fit, step, _SIGNIFICANT)) is None:
             break
-        fit = trial.solved().with_noise_refitted()
+        fit = stepped
     return fit
 
 
-def _clearest(fit: Fit) -> Step | None:
-    days, scores, weights = _scan(fit)
-    day = float(days[(scores**2 / weights).sum(axis=0).argmax()])
-    rests = fit.white_residuals(fit.posterior(fit.free()).move)
-    steps = list(_suspects(fit, day))
+def _tried(fit: Fit, step: Step, needed: float) -> Fit | None:
+    trial = fit.with_step(step).with_noise_refitted()
+    return trial.solved().with_noise_refitted() if _significance(trial, step) >= needed else None
+
+
+def _suspects(fit: Fit) -> list[Step]:
+    parts = range(len(fit.anchor.prior.parts))
+    suspects = [Step(-np.inf, part, sags=sags) for part in parts for sags in (True, False)]
+    return suspects + [Step(-np.inf, sensor=place) for place in fit.series]
+
+
+def _days(fit: Fit) -> Array:
+    days = np.unique(np.concatenate([one.days for one in fit.series.values()]))
+    return days[_FEWEST_AFTER : 1 - _FEWEST_AFTER]
+
+
+def _settled(fit: Fit, step: Step, favoured: Step | None = None) -> Step:
+    """Return the best step near this one, choosing its suspect and its day by turns."""
+    days = _days(fit)
+    for _ in range(2):
+        step = _best(fit, [replace(each, day=step.day) for each in _suspects(fit)], favoured)
+        near = days[(np.searchsorted(days, step.day) + _NEARBY).clip(0, len(days) - 1)]
+        step = _best(fit, [replace(step, day=day) for day in near.tolist()], favoured)
+    return step
+
+
+def _best(fit: Fit, steps: Sequence[Step], favoured: Step | None) -> Step:
     score, weight = np.zeros((2, len(steps)))
     for place, one in fit.series.items():
-        columns = [fit.step_column(step, place, fit.tangents[-1]) for step in steps]
-        white = one.whiten(np.column_stack(columns))
-        score += rests[place] @ white
+        white = one.whiten(_columns(fit, steps, place))
+        score += fit.rests[place] @ white
         weight += (white**2).sum(axis=0)
-    gains = score**2 / (weight + 1) - [_SENSOR_HANDICAP * (step.part is None) for step in steps]
-    return steps[gains.argmax()] if gains.max() > _WORTH_TRYING**2 else None
-
-
-def _suspects(fit: Fit, day: float) -> Iterator[Step]:
-    for part in range(len(fit.anchor.prior.parts)):
-        yield from (Step(day, part, sags=sags) for sags in (True, False))
-    yield from (Step(day, sensor=place) for place in fit.series)
+    suspect = favoured and (favoured.part, favoured.sensor)
+    points = [(step.part is not None) + 2 * ((step.part, step.sensor) == suspect) for step in steps]
+    return steps[int(np.argmax(score**2 / (weight + 1) + _CLOSE_CALL * np.array(points)))]
 
 
 def _significance(fit: Fit, step: Step) -> float:
     """Return a step's size in standard errors, or in its scatter over all days if that is more."""
-    index = len(fit.terms) + fit.steps.index(step)
-    posterior = fit.posterior(fit.free())
-    _, scores, weights = _scan(fit)
-    columns = [fit.step_column(step, place, fit.tangents[-1]) for place in fit.series]
-    pattern = np.array([column.sum() / max(1, np.count_nonzero(column)) for column in columns])
-    others = pattern @ scores / np.sqrt(pattern**2 @ weights + 1e-300)
-    scatter = max(1, np.sqrt(np.mean(others**2)))
+    index, posterior = len(fit.terms) + fit.steps.index(step), fit.posterior(fit.free())
+    scatter = max(1, np.std(_scan(fit, [replace(step, day=-np.inf)])[1]))
     return float(abs(posterior.move[index]) / np.sqrt(posterior.covariance[index, index]) / scatter)
 
 
-def _scan(fit: Fit) -> tuple[Array, Array, Array]:
-    """Return days, and the score and information (sensors, days) of a unit step on each."""
-    days = np.unique(np.concatenate([one.days for one in fit.series.values()]))
-    rests = fit.white_residuals(fit.posterior(fit.free()).move)
-    both = np.array([_unit_steps(one, rests[place], days) for place, one in fit.series.items()])
-    return days, both[:, 0], both[:, 1]
+def _scan(fit: Fit, suspects: Sequence[Step]) -> tuple[Array, Array]:
+    """Return days, and roughly how many standard errors (days, suspects) a step on each has."""
+    days = _days(fit)
+    scores, weights = np.zeros((2, len(days), len(suspects)))
+    for place, one in fit.series.items():
+        columns, first = _columns(fit, suspects, place), np.searchsorted(one.days, days)
+        after = len(one.days) - first
+        counts = (after >= _FEWEST_AFTER)[:, None]
+        weighed = one.noise.weigh(one.days, fit.rests[place])
+        scores += counts * _sums_onward(columns * weighed[:, None])[first]
+        squares = _sums_onward(columns**2)[first] / after.clip(1)[:, None]
+        weights += counts * squares * _unit_information(one)[first, None]
+    return days, scores / np.sqrt(weights + 1)
 
 
-def _unit_steps(one: Series, white: Array, days: Array) -> tuple[Array, Array]:
-    count = len(white)
-    scores = np.append(np.cumsum(one.noise.weigh(one.days, white)[::-1])[::-1], 0)
-    scores[:_FEWEST_AFTER] = scores[count - _FEWEST_AFTER + 1 :] = 0
-    # The information changes slowly but for near the ends, so a few days give it everywhere.
+def _columns(fit: Fit, steps: Sequence[Step], place: int) -> Array:
+    return np.column_stack([fit.step_column(step, place, fit.tangents[-1]) for step in steps])
+
+
+def _sums_onward(rows: Array) -> Array:
+    return np.pad(np.cumsum(rows[::-1], axis=0)[::-1], [(0, 1), (0, 0)])
+
+
+def _unit_information(one: Series) -> Array:
+    """Return that of a unit step before each reading. Only near the ends does it change quickly."""
+    count = len(one.days)
     near = np.geomspace(_FEWEST_AFTER, count / 2, _SAMPLED_DAYS // 2).astype(int)
     sampled = np.unique([near, count - near])
-    weights = (one.whiten(1.0 * (np.arange(count)[:, None] >= sampled)) ** 2).sum(axis=0)
-    first = np.searchsorted(one.days, days)
-    return scores[first], np.interp(first, sampled, weights).clip(1e-300)
+    exact = (one.whiten(1.0 * (np.arange(count)[:, None] >= sampled)) ** 2).sum(axis=0)
+    return np.interp(np.arange(count + 1), sampled, exact)

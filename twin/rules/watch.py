@@ -1,9 +1,10 @@
 """When an inversion is due. Readings are set against what the last one expects; nothing solves."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from damtwin.events.catalog.materials import Expectation, InversionFinished
-from damtwin.events.catalog.sensors import Sensor
+from damtwin.events.catalog.sensors import LoadKind, Sensor
 from damtwin.twin import times
 from damtwin.twin.loads import load_sensor, load_series
 from damtwin.twin.readings.series import Array
@@ -13,11 +14,11 @@ from damtwin.twin.view import View
 
 YEAR = round(365.25 * DAY)
 _FIRST_AFTER = 180 * DAY
-_ROUTINE_AFTER = 90 * DAY
+_ROUTINE_AFTER = 30 * DAY
 _DAYS_OF_MISFIT = 5
-_DEVIATIONS = 3
-_AIR_MEMORIES_DAYS = np.array([2, 6, 18, 54])
-_AIR_DAYS = 250
+_DEVIATIONS = 3.5
+_MEMORIES_DAYS = np.array([0.5, 2, 6, 18, 54])
+_HEAT_DAYS = 250
 _LEVEL_GAP = 8 * DAY
 _LEVEL_HELD = DAY
 
@@ -48,7 +49,7 @@ def why_due(view: View) -> str | None:
     if last.outdated:
         return "Readings behind the last inversion have changed."
     if newest - times.instant(last.event.inputs.end) >= _ROUTINE_AFTER:
-        return "The last inversion is a season old."
+        return "The last inversion is a month old."
     return _misfit(view, last.event, newest)
 
 
@@ -74,26 +75,36 @@ def levels_at(view: View, when: Times) -> Array:
 
 
 def terms(view: View, when: Times) -> Array:
-    """Return columns for a zero, a drift, the season, and the air's recent temperatures."""
-    years = when / YEAR
-    angles = 2 * np.pi * np.outer(years, [1, 2])
-    start = int(when.min()) - _AIR_DAYS * DAY
-    air, days = load_series(view, "air_temperature", start, int(when.max())), when // DAY
-    grid = np.arange(start // DAY, days.max() + 1)
-    daily = np.interp(grid * DAY, air.time, air.value) if len(air) else 0.0 * grid
-    fading = np.exp(-np.arange(_AIR_DAYS) / _AIR_MEMORIES_DAYS[:, None])
-    lagged = [np.convolve(daily, row / row.sum())[days - grid[0]] for row in fading]
-    return np.column_stack([years**0, years, np.cos(angles), np.sin(angles), *lagged])
+    """Return columns for a zero, a drift, the season, and a stand-in for the thermal response.
+
+    That is the recent temperatures of air and water, alone and weighted by the level.
+    """
+    last = int(when.max())
+    grid = np.arange(last, when.min() - (_HEAT_DAYS + 1) * DAY, -DAY)[::-1]
+    kinds: tuple[LoadKind, ...] = ("air_temperature", "water_temperature", "reservoir_level")
+    loads = (load_series(view, kind, int(grid[0]) - _LEVEL_GAP, last) for kind in kinds)
+    air, water, level = (np.interp(grid, s.time, s.value) if len(s) else 0.0 * grid for s in loads)
+    fading = np.exp(-np.arange(_HEAT_DAYS) / _MEMORIES_DAYS[:, None])
+    lagged = [
+        np.interp(when, grid, np.convolve(daily, row / row.sum())[: len(grid)])
+        for daily in (air, water, air * level, water * level, level * air.any())
+        for row in fading
+    ]
+    angles = 2 * np.pi * np.outer(when / YEAR, [1, 2])
+    return np.column_stack([when**0, when / YEAR, np.cos(angles), np.sin(angles), *lagged])
 
 
 def expect(columns: Array, rest: Array, levels: Array, response: Array) -> Expectation:
     """Return the expectation of a sensor whose readings exceed its computed ones by `rest`."""
-    weights = np.linalg.lstsq(columns, rest, rcond=1e-7)[0]
+    means, scales = columns.mean(axis=0), columns.std(axis=0).clip(1e-9)
+    weights = np.linalg.lstsq((columns - means) / scales, rest, rcond=1e-4)[0] / scales
+    weights[0] = rest.mean() - means[1:] @ weights[1:]
+    runs = sliding_window_view(rest - columns @ weights, _DAYS_OF_MISFIT)
     return Expectation(
         levels=levels.tolist(),
         response=response.tolist(),
         weights=weights.tolist(),
-        deviation=max(np.std(rest - columns @ weights), 2e-3 * np.ptp(response)),
+        deviation=max(np.median(runs, axis=1).std(), 2e-4 * np.ptp(response)),
     )
 
 

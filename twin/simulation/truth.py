@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 from damtwin.events.catalog.structure import CONCRETE, Structure
 from damtwin.solver.fe.elasticity import Elasticity
 from damtwin.solver.fe.expansion import thermal_readings
-from damtwin.solver.fe.thermal import Temperatures, Weather, conduct
+from damtwin.solver.fe.thermal import Weather, conduct
 from damtwin.solver.inverse.response import Response
 from damtwin.solver.mesh.elements import Array
 from damtwin.twin import physics
@@ -44,6 +44,7 @@ class Statics:
 
     refinement: float = 1.5
     weak_block: str = "B4"
+    heat_refinement: float = 1
 
     @cached_property
     def sound(self) -> CubicSpline:
@@ -67,12 +68,21 @@ class Simulation:
         self.times = (start // DAY + np.arange(days)) * DAY + DAY // 2
         self.softened_since = END
         self._random = np.random.default_rng(seed)
-        self._weather = self._draw_weather()
+        self.weather = self._draw_weather()
         self._daily = self._daily_values()
+        self.renew_instruments()
+
+    def renew_instruments(self) -> None:
+        """Draw afresh the instruments' drifts and slow noise."""
+        years = np.arange(len(self.times))[:, None] / 365.25
+        drifts = years * self._random.normal(0.5, 1, len(self.sensors))
+        slow = np.column_stack([self._wander(20) for _ in self.sensors]) / 2
+        self._slow = (drifts + slow) * self._noise()
 
     def readings(self, when: Times, spikes: float = 0) -> Array:
         """Return (times, sensors) with noise. This share of the responses is a spike."""
-        values = np.column_stack([np.interp(when, self.times, each) for each in self._daily.T])
+        daily = (self._daily + self._slow).T
+        values = np.column_stack([np.interp(when, self.times, each) for each in daily])
         level, statics = values[:, 0], self.statics
         moved = statics.sound(level)
         if (late := when >= self.softened_since).any():
@@ -108,22 +118,21 @@ class Simulation:
         return Weather(air, water, level)
 
     def _daily_values(self) -> Array:
-        """Return all that the sensors read but the pendulums' statics, and the white noise."""
-        weather, dam = self._weather, body(moduli_gpa=MODULI_GPA)
-        heat: Temperatures = conduct(dam.mesh, [CONCRETE], weather)
+        """Return all that the sensors read but the pendulums' statics and the errors."""
+        weather, dam = self.weather, body(self.statics.heat_refinement, MODULI_GPA)
+        heat = conduct(dam.mesh, [CONCRETE], weather)
         thermal = iter(1e3 * thermal_readings(dam, heat, physics.probes(self.sensors), _MEAN_AIR).T)
         lagged = 97 + lfilter([0.25], [1, -0.75], weather.level - 97)
-        years, columns = np.arange(len(self.times)) / 365.25, list[Array]()
+        columns: list[Array] = []
         for sensor in self.sensors:
             match sensor.kind, sensor.position:
                 case "displacement", _:
-                    columns.append(next(thermal) + self._random.normal(0.03, 0.03) * years)
+                    columns.append(next(thermal))
                 case "piezometric_level", (x, _, _):
                     columns.append(0.42 * (1 - x / 88) * lagged)
                 case "temperature", point if point:
                     columns.append(heat.at([point])[:, 0])
-        slow = np.column_stack([self._wander(20) for _ in self.sensors]) * self._noise() / 2
-        return np.column_stack([weather.level, weather.air, weather.water, *columns]) + slow
+        return np.column_stack([weather.level, weather.air, weather.water, *columns])
 
 
 def _by_level(dam: Elasticity) -> CubicSpline:

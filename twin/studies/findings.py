@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,19 @@ def unmeasured(model: Model, zones: Iterable[str]) -> dict[str, Modulus]:
     """Return the moduli in force, for zones of which the readings say nothing."""
     doubt = "there are too few readings"
     return {zone: Modulus(modulus_gpa=model.moduli_gpa[zone], doubt=doubt) for zone in zones}
+
+
+def known_steps(model: Model, evidence: Evidence) -> list[tuple[float, Part | int]]:
+    """Return the day, and the part or the sensor's place, of each step of the last inversion."""
+    if model.last is None:
+        return []
+    last, places = model.last.event, {each.id: n for n, each in enumerate(evidence.sensors)}
+    steps: list[tuple[datetime, Part | int]] = [
+        (each.time, Part(each.zone, None if each.section == DAM else each.section))
+        for each in last.softenings
+    ]
+    steps += [(each.time, places[each.sensor]) for each in last.shifts if each.sensor in places]
+    return [(times.instant(time) / DAY, what) for time, what in steps]
 
 
 def successor(

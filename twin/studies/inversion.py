@@ -48,7 +48,10 @@ def invert(view: View, request: Invert, progress: Progress) -> Decide:
     )
     start = np.array([state.moduli_gpa[zone] for zone in bounds]) * GPA
     try:
-        found = calibrate(evidence.bench, evidence.records, bounds, start, request.evaluations)
+        known = findings.known_steps(state, evidence)
+        found = calibrate(
+            evidence.bench, evidence.records, bounds, start, request.evaluations, known
+        )
     except TooFewReadings as error:
         doubted = {DAM: findings.unmeasured(state, bounds)}
         event = head(outcome="not identified", reason=str(error), sections=doubted)
