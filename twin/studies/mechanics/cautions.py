@@ -12,7 +12,9 @@ from damtwin.twin.studies.mechanics.case import Case
 from damtwin.twin.studies.mechanics.present import present
 from damtwin.twin.studies.mechanics.seepage import seepage_notes
 from damtwin.twin.studies.model import Current
+from damtwin.twin.times import BEGINNING, DAY
 
+_RECENT_DAYS = 31
 _LOADS = get_args(LoadKind)
 PEAKS = (
     "Peak stresses are linear elastic, at the centres of the elements' faces. Stress is unbounded "
@@ -39,6 +41,7 @@ def warnings(
 ) -> list[str]:
     """Return all that may make a what-if at these levels mislead."""
     found = [*model_warnings(model, levels), *_about_readings(model, levels, sensors)]
+    found += _unchecked(model, sensors)
     for reason in {row["reason"] for row in stability.values() if "reason" in row}:
         found.append(f"Some sections were not assessed. {reason}")
     if names := [name for name, row in stability.items() if row.get("friction_degrees", 0) is None]:
@@ -56,9 +59,10 @@ def notes(model: Current, case: Case, sensors: dict[str, Answer], assessed: bool
         found.append("Stability is not assessed: an arch does not stand by its weight.")
     elif not assessed:
         found.append("Stability is not assessed: give [stability] an outline in dam.toml.")
-    if not loads.uplift:
-        found.append("Displacements and stresses leave out uplift, unless it is asked for.")
-    elif not physics.rock_zones(model.structure):
+    acting = {"uplift": loads.uplift, "temperature": case.warming or case.weather is not None}
+    if absent := " and ".join(name for name, acts in acting.items() if not acts):
+        found.append(f"Displacements and stresses leave out {absent}, unless asked for.")
+    if loads.uplift and not physics.rock_zones(model.structure):
         found.append(
             "Uplift moves nothing on a rigid base, so the elastic stresses are without it."
         )
@@ -80,10 +84,24 @@ def _about_readings(
             "The level is outside the range observed, {:g} to {:g} m. ".format(*now.observed)
             + "No reading confirms that the dam is still elastic there."
         )
-    if (level := now.load("reservoir_level")) and level.doubtful:
+    level, read = now.load("reservoir_level"), {name: now.reading(name) for name in sensors}
+    if level and level.doubtful:
         yield f"The last level, {level.value:g} m, is flagged as an outlier. Check it."
-    if names := [name for name in sensors if (read := now.reading(name)) and read.doubtful]:
+    if names := [name for name, last in read.items() if last and last.doubtful]:
         yield f"The last reading of {_listed(names)} is an outlier, and `would_read` goes from it."
+    recent = level.time - _RECENT_DAYS * DAY if level else BEGINNING
+    if names := [name for name, last in read.items() if last and last.time < recent]:
+        yield (
+            f"The last reading of {_listed(names)} is over {_RECENT_DAYS} days older than the "
+            "last level, so `would_read` misses what has happened since."
+        )
+    if level and any(
+        last and last.time > level.time + _RECENT_DAYS * DAY for last in read.values()
+    ):
+        yield f"The level was last read on {level.time_text[:10]}, long before the other sensors."
+
+
+def _unchecked(model: Current, sensors: dict[str, Answer]) -> Iterator[str]:
     unchecked = [
         each.id
         for each in model.sensors

@@ -90,6 +90,14 @@ def test_an_instrument_goes_from_its_own_reading_and_the_level_of_that_time(new_
     assert dam.do("whatif", level=80)["warnings"][0].startswith("Sliding was not checked")
 
 
+def test_an_old_reading_and_an_old_level_are_pointed_out(new_dam):
+    dam = new_dam(TEXTBOOK + LEVEL + CREST)
+    dam.send(("Level", "2020-01-01", 70), ("Crest", "2020-01-01", 1), ("Level", "2021-01-01", 71))
+    assert warned(dam.do("whatif"), "Crest is over 31 days older")
+    dam.send(("Crest", "2022-01-01", 1))
+    assert warned(dam.do("whatif"), "last read on 2021-01-01")
+
+
 def test_limits_that_cannot_be_checked_are_named(new_dam):
     answer = new_dam(TEXTBOOK + LIMITED).do("whatif", level=104)
     assert answer["sensors"]["Crest"]["limits_passed"] is None
