@@ -9,7 +9,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _no_outside_database(monkeypatch):
+def _nothing_outside(monkeypatch):
+    monkeypatch.delenv("DAMTWIN_SCHEDULER", raising=False)
     monkeypatch.delenv("DAMTWIN_DATABASE", raising=False)
 
 

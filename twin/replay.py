@@ -16,6 +16,7 @@ from damtwin.twin import snapshot, times
 from damtwin.twin.errors import Refused
 from damtwin.twin.progress import Progress, silent
 from damtwin.twin.readings.history import History
+from damtwin.twin.state.alarms import recall
 from damtwin.twin.state.dam import FOLDED, State, evolve, fold
 from damtwin.twin.view import View
 
@@ -60,6 +61,8 @@ class Twin:
         position = head.position if known is None else known
         if position < head.position or at < head.recorded:
             state = fold(self.log.read(until=position, kinds=FOLDED), at)
+            recorded = min(position, self.log.recorder.position_at(at))
+            state = state.but(alarms=recall(self.log, recorded))
         return View(self, state, position, at)
 
     def read(self, question: Callable[[History], _Answer]) -> _Answer:

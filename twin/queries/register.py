@@ -13,8 +13,6 @@ from damtwin.twin.rules import imports as import_rules
 from damtwin.twin.rules.notes import photo_type
 from damtwin.twin.view import View
 
-_STALE_AFTER = 2  # intervals, so that one late reading is not yet a fault
-
 
 class SensorsQuery(Query):
     """List the measuring points, with their instruments and whether they still report."""
@@ -48,7 +46,7 @@ def sensors(view: View, query: SensorsQuery) -> Answer:
     for sensor in [state.sensor(query.sensor)] if query.sensor else state.sensors.values():
         changes, last = state.changes.get(sensor.id, ()), view.last_measured(sensor.id)
         current = in_force(sensor, changes, now)
-        allowed = _STALE_AFTER * times.length(sensor.interval) if sensor.interval else None
+        allowed = times.length(sensor.longest_silence) if sensor.longest_silence else None
         stale = allowed is not None and (last is None or now - last > allowed)
         run = "out_of_service" if not sensor.in_service else "stale" if stale else "in_service"
         fit = state.fits.get(sensor.id)
