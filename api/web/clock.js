@@ -50,6 +50,15 @@ export function when(time, seconds = false) {
   return `${shown.replace("T", " ")} UTC${offset ? (offset < 0 ? "−" : "+") + size : ""}`;
 }
 
+/** Return an ISO 8601 duration as the API writes it, such as P1DT2H, in ms. */
+export function lengthOf(text) {
+  const units = { Y: 365 * DAY, D: DAY, H: HOUR, M: MINUTE, S: 1000 };
+  return [...text.matchAll(/([\d.]+)(\w)/g)].reduce(
+    (sum, [, many, unit]) => sum + many * units[unit],
+    0,
+  );
+}
+
 /** Return a length of time in its largest unit, as "3 h". */
 export function duration(ms) {
   if (ms < MINUTE) return "<1 min";

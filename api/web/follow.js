@@ -3,6 +3,8 @@
 import { fill, h, hint, problem } from "./dom.js";
 import { twin, watch } from "./twin.js";
 
+const CALM_MS = 5000;
+
 /** Return an element that shows `draw()` after each change of the twin. */
 export function live(signal, draw, tag = "div.stack") {
   const element = h(tag);
@@ -25,6 +27,16 @@ export function oneAtATime(work) {
         run();
       }
     }
+  };
+}
+
+/** Return `key` made to change at most every few seconds, and never in the middle of a drag. */
+export function calmed(key) {
+  let [value, since] = [key(), performance.now()];
+  return () => {
+    const isDue = performance.now() - since > CALM_MS && !document.body.matches(":active");
+    if (isDue && String(key()) !== String(value)) [value, since] = [key(), performance.now()];
+    return value;
   };
 }
 

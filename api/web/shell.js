@@ -1,17 +1,23 @@
 // What surrounds every page: the dam's name, the menu, the clock and the notices.
 
-import { when } from "./clock.js";
-import { fill, h } from "./dom.js";
-import { link, route } from "./route.js";
+import { isWaiting, openAlarms } from "./alarms.js";
+import { DAY, iso, when } from "./clock.js";
+import { button, fill, h } from "./dom.js";
+import { count } from "./format.js";
+import { linkAt } from "./past.js";
+import { isPast, link, route } from "./route.js";
+import { badge } from "./status.js";
 import { now, twin } from "./twin.js";
 
 /** Draw the header and the notices. `menu` maps pages to their titles. */
 export function drawShell(menu) {
   const { state, me, lostSince } = twin;
+  const mode = lostSince ? "✕ Offline" : isPast() ? "⟲ Past" : "● Live";
   const current = (page) => page === route().page && "page";
   const item = ([page, title]) =>
     h("a", { href: link(page), "aria-current": current(page) }, title);
-  document.title = `${lostSince ? "NO CONNECTION · " : ""}${state.name} · damtwin`;
+  const lookBack = () => (location.hash = linkAt({ at: iso(now() - DAY) }));
+  document.title = `${mode} · ${state.name} · damtwin`;
   document.body.classList.toggle("lost", Boolean(lostSince));
   fill(
     document.getElementById("header"),
@@ -19,23 +25,39 @@ export function drawShell(menu) {
       "a.brand",
       { href: link("overview") },
       h("img", { src: "static/icon.svg", alt: "" }),
-      state.name,
+      h("span", state.name),
     ),
-    h("nav", Object.entries(menu).map(item)),
-    h("span.clock", h("b", lostSince ? "✕ Offline" : "● Live"), when(now())),
+    h("nav", Object.entries(menu).map(item), !isPast() && button("Look back", lookBack)),
+    bell(),
+    h("span.clock", h("b", mode), when(now())),
     h("span.user", me.name, h("small", me.role)),
   );
-  fill(
-    document.getElementById("banners"),
-    lostSince && lost(lostSince),
-    state.simulated && simulated(),
+  fill(document.getElementById("banners"), notices());
+}
+
+/** Alarms that wait for someone show on every page. */
+function bell() {
+  const waiting = openAlarms().filter(isWaiting).length;
+  return h(
+    "a",
+    { href: link("alarms"), hidden: !waiting },
+    badge({ kind: "alarm", label: count(waiting, "alarm") }),
   );
 }
 
-function lost(since) {
-  const text = `Nothing has arrived since ${when(since, true)}. What you see is out of date. Trying again…`;
-  return h("p.banner.offline", { role: "alert" }, h("b", "✕ Connection lost"), text);
+function notices() {
+  const { state, lostSince, problems, error } = twin;
+  const alert = (title, text) => h("p.banner.offline", { role: "alert" }, h("b", title), text);
+  const silence = `Nothing has arrived since ${when(lostSince, true)}. What you see is out of date. Trying again…`;
+  return [
+    lostSince && alert("✕ Connection lost", silence),
+    !lostSince && problems.length > 0 && alert("! Values may be old", problems.join(" ")),
+    !lostSince && error && isPast() && alert("! That moment cannot be shown", error.message),
+    state.simulated &&
+      h(
+        "p.banner.simulated",
+        h("b", "Simulated data"),
+        `These readings come from no real dam. Its clock shows ${when(now())}.`,
+      ),
+  ];
 }
-
-const simulated = () =>
-  h("p.banner.simulated", h("b", "Simulated data"), "These readings come from no real dam.");

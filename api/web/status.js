@@ -1,37 +1,58 @@
 // How each sensor stands. A status is a word and a shape as well as a colour.
 
-import { DAY, duration, when } from "./clock.js";
+import { DAY, duration, lengthOf, when } from "./clock.js";
 import { h } from "./dom.js";
 import { quantity, words } from "./format.js";
 import { link } from "./route.js";
 import { now, twin } from "./twin.js";
 
 /** The statuses, worst first, each with its sign. */
-export const SIGNS = { alarm: "▲", outlier: "◆", stale: "◷", silent: "○", off: "⊘", normal: "✓" };
+export const SIGNS = { alarm: "▲", outlier: "◆", stale: "◷", silent: "○", normal: "✓", off: "⊘" };
 const ORDER = Object.keys(SIGNS);
 const UNSCHEDULED_MS = 35 * DAY; // without an interval, a monthly round is the slowest that counts
 
-export function isStale({ time, interval_s }) {
-  return now() - Date.parse(time) > (interval_s ? 2000 * interval_s : UNSCHEDULED_MS);
+export function isStale({ time, interval_s, stale_after }) {
+  const allowed = stale_after ? lengthOf(stale_after) : 2000 * interval_s || UNSCHEDULED_MS;
+  return now() - Date.parse(time) > allowed;
+}
+
+const is = (kind, label) => ({ kind, label });
+const bySeverity = (a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind);
+
+/** Return an alarm's status. Red is kept for the dam's behaviour. */
+export function alarmStatus({ concern, rule, level, severity }) {
+  const label =
+    level === rule || level === severity
+      ? words(rule)
+      : `${words(level)}${rule === "limit" ? "" : `, ${rule}`}`;
+  return is(concern === "behaviour" ? "alarm" : "stale", label);
 }
 
 /** Return a sensor's status: its `kind`, a key of SIGNS, and its `label`. */
-export function statusOf(sensor) {
-  const is = (kind, label) => ({ kind, label });
+function statusOf(sensor) {
   if (sensor.flags.includes("out_of_service")) return is("off", "Out of service");
-  if (sensor.limit) return is("alarm", `${words(sensor.limit)} limit`);
+  const { alarms } = twin.state.sections[sensor.section];
+  const ringing = alarms.filter((each) => each.active && each.sensor === sensor.id);
+  return worstOf([readingStatus(sensor), ...ringing.map(alarmStatus)]);
+}
+
+function readingStatus(sensor) {
+  if (sensor.limit) return is("alarm", words(sensor.limit));
   if (sensor.flags.includes("outlier")) return is("outlier", "Outlier");
   if (!sensor.time) return is("silent", "No readings");
+  if (sensor.flags.includes("out_of_range")) return is("stale", "Out of range");
   if (sensor.value === null) return is("stale", "No value");
   if (isStale(sensor)) return is("stale", "Stale");
-  if (sensor.flags.includes("out_of_range")) return is("stale", "Out of range");
-  return twin.lostSince ? is("silent", "Unknown") : is("normal", "Normal");
+  return twin.lostSince || twin.problems.length ? is("silent", "Unknown") : is("normal", "Normal");
 }
+
+/** Return the worst of some statuses. Sensors out of service count only if there is no other. */
+export const worstOf = (statuses) => statuses.toSorted(bySeverity)[0] ?? is("silent", "No sensors");
 
 /** Return the sensors with their `status`, the worst first. */
 export function ranked(sensors) {
   const judged = sensors.map((sensor) => ({ ...sensor, status: statusOf(sensor) }));
-  return judged.sort((a, b) => ORDER.indexOf(a.status.kind) - ORDER.indexOf(b.status.kind));
+  return judged.sort((a, b) => bySeverity(a.status, b.status));
 }
 
 export const badge = ({ kind, label }) =>

@@ -8,6 +8,7 @@ const SILENCE_MS = 12_000; // the server sends a heartbeat every five seconds
 const RETRY_MS = 2000;
 const REDRAW_MS = 250;
 const TICK_MS = 10_000;
+const REGISTER_MS = 60_000;
 
 export const twin = {
   me: null,
@@ -19,6 +20,8 @@ export const twin = {
   moment: {},
   /** When the server was last heard, once the connection is lost. */
   lostSince: null,
+  /** What the server says is wrong with itself, so that its values may be old. */
+  problems: [],
   /** Why there is no state to show. */
   error: null,
   /** Counts of the changes that the state does not show, so that lists know when to reload. */
@@ -28,14 +31,18 @@ export const twin = {
 const watchers = new Set();
 let present = null;
 let redraw = null;
+let simulatedTime = 0;
 
 export const may = (permission) => twin.me.permissions.includes(permission);
 
 /** Return whether the user may change something. Nobody changes the past. */
 export const mayChange = (permission) => may(permission) && !isPast();
 
-/** Return the instant in ms that ages are counted from. */
-export const now = () => (twin.moment.at ? Date.parse(twin.moment.at) : serverTime());
+/** Return the instant in ms that ages are counted from. A simulation keeps its own pace. */
+export function now() {
+  if (twin.moment.at) return Date.parse(twin.moment.at);
+  return (twin.state.simulated && simulatedTime) || serverTime();
+}
 
 /** Return every sensor's description with its current reading. */
 export function sensors() {
@@ -49,6 +56,12 @@ export function sensors() {
   );
 }
 
+export const sensorOf = (id) => sensors().find((sensor) => sensor.id === id);
+
+/** Return the sensor that gives a load: the first of its kind in service. */
+export const loadSensor = (kind) =>
+  [...twin.register.values()].find((sensor) => sensor.kind === kind && sensor.in_service);
+
 /** Call `draw` now and after each change, until `signal` aborts. */
 export function watch(signal, draw) {
   if (signal.aborted) return;
@@ -60,6 +73,8 @@ export function watch(signal, draw) {
 export function announce() {
   clearTimeout(redraw);
   redraw = null;
+  if (twin.state?.simulated)
+    simulatedTime = Math.max(0, ...sensors().map(({ time }) => Date.parse(time) || 0));
   watchers.forEach((draw) => draw());
 }
 
@@ -80,7 +95,7 @@ export async function travel() {
   if (JSON.stringify(wanted) !== JSON.stringify(moment())) return;
   twin.error = state.error;
   if (register) {
-    twin.register = new Map(register.sensors.map((sensor) => [sensor.id, sensor]));
+    twin.register = registerOf(register);
     Object.assign(twin, { moment: wanted, state: isPast() ? state : (present ?? state) });
     setZone(twin.state.timezone);
   }
@@ -90,8 +105,17 @@ export async function travel() {
 /** Follow the live stream for as long as the page is open. */
 export function connect() {
   setInterval(announce, TICK_MS);
+  setInterval(() => isPast() || readRegister(), REGISTER_MS);
   listen(serverTime());
 }
+
+/** The stream does not tell of a changed description, such as a new interval or position. */
+async function readRegister() {
+  const answer = await getNow("sensors").catch(() => null);
+  if (answer && !isPast()) twin.register = registerOf(answer);
+}
+
+const registerOf = (answer) => new Map(answer.sensors.map((sensor) => [sensor.id, sensor]));
 
 function listen(heard) {
   const socket = new WebSocket(new URL("ws", location.href.split("#")[0].replace(/^http/, "ws")));
@@ -130,7 +154,7 @@ function receive(message) {
     if (twin.lostSince) twin.changes.edits += 1;
     twin.lostSince = null;
   } else if (message.type === "update") apply(message);
-  else return;
+  else if (message.type === "heartbeat") twin.problems = message.problems;
   if (!twin.moment.at && !twin.moment.known) twin.state = present;
   redraw ??= setTimeout(announce, REDRAW_MS);
 }
@@ -139,12 +163,13 @@ function apply({ type, section, sections, sensors, materials, outliers, alarms, 
   Object.assign(present, about);
   const changes = sections ?? { [section]: { sensors, materials, outliers, alarms } };
   for (const [name, change] of Object.entries(changes)) {
-    const part = (present.sections[name] ??= { sensors: {}, materials: {} });
+    const part = (present.sections[name] ??= { sensors: {}, materials: {}, alarms: [] });
     for (const [id, last] of Object.entries(change.sensors)) {
       if (last) part.sensors[id] = last;
       else delete part.sensors[id];
     }
     part.materials = change.materials ?? part.materials;
+    part.alarms = change.alarms ?? part.alarms;
     if (change.outliers) twin.changes.outliers += 1;
   }
 }

@@ -1,5 +1,6 @@
 """Series made small enough to draw. Thinning keeps real readings, and every peak."""
 
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import Field
 from damtwin.events.catalog.layout import clock_rule
 from damtwin.twin import times
 from damtwin.twin.behaviour import bands
+from damtwin.twin.behaviour.models import Forecaster, required
 from damtwin.twin.loads import load_series
 from damtwin.twin.readings.series import Array, Flag, Series, flag_names
 from damtwin.twin.requests import Answer, Period, Query, SensorRequest
@@ -20,6 +22,7 @@ _NOTABLE = (Flag.OUTLIER, Flag.DISMISSED | Flag.CONFLICT | Flag.CORRECTED | Flag
 _GAP_STEPS = 2.5  # so that one missed reading is not yet a gap
 _NEIGHBOURS = 5
 _WEEKS = 52
+_LIMITS = {"low_low", "low", "high", "high_high"}
 _NO_GAPS = np.empty((0, 2), np.intp)
 
 
@@ -34,6 +37,14 @@ class EnvelopeQuery(Query, SensorRequest):
     """Show a sensor's latest year over the envelope of its earlier years, week by week."""
 
 
+class DriftQuery(PlotQuery):
+    """Show what is left of a sensor's readings once level and season are removed."""
+
+
+class SpanQuery(Query):
+    """Show when the measurements and the log begin."""
+
+
 def plot(view: View, query: PlotQuery) -> Answer:
     """Return columns of the kept readings, oldest first. `level` is the reservoir's, in m.
 
@@ -42,7 +53,7 @@ def plot(view: View, query: PlotQuery) -> Answer:
     sensor, series = view.state.sensor(query.sensor), view.series(query.sensor, *query.period(view))
     band, kept, gaps = bands.ahead(view, sensor.id, series), np.arange(len(series)), _NO_GAPS
     if len(series) > 1:
-        width = int(series.time[-1] - series.time[0]) // query.bins + 1
+        width = _width(series, query.bins)
         gaps = _gaps(series, width, times.length(sensor.interval) if sensor.interval else 0)
         if len(series) > 2 * query.bins:
             kept = np.union1d(_peaks(series, band[0], width), gaps)
@@ -52,7 +63,7 @@ def plot(view: View, query: PlotQuery) -> Answer:
         "unit": sensor.unit,
         "position": view.position,
         "count": len(series),
-        "limits": sensor.limits and sensor.limits.model_dump(exclude={"deadband"}),
+        "limits": sensor.limits and sensor.limits.model_dump(include=_LIMITS),
         "gaps": [times.texts(series.time[ends]) for ends in gaps],
         "time": times.texts(shown.time),
         "value": shown.value.tolist(),
@@ -94,6 +105,36 @@ def envelope(view: View, query: EnvelopeQuery) -> Answer:
             columns[prefix + name] = found.tolist()
     weeks = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return {"sensor": sensor.id, "unit": sensor.unit, "year": last, "weeks": weeks}
+
+
+def drift(view: View, query: DriftQuery) -> Answer:
+    """Return the readings less the model's reversible parts, and its trend, which starts at 0."""
+    model = required(view, query.sensor)
+    series = view.series(query.sensor, *query.period(view)).measured()
+    answer = {"sensor": model.sensor.id, "unit": model.sensor.unit}
+    if not len(series):
+        return answer | {"drift": []}
+    found = Forecaster(view).predict(model, series.time)
+    known = found.irreversible[np.isfinite(found.expected)]
+    trend = found.irreversible - (known[0] if known.size else np.nan)
+    left = replace(series, value=series.value - found.expected + trend)
+    kept = np.unique(_peaks(left, trend, _width(series, query.bins)))
+    rows = zip(
+        times.texts(left.time[kept]), left.value[kept].tolist(), trend[kept].tolist(), strict=True
+    )
+    return answer | {"drift": [{"time": t, "value": v, "fitted": f} for t, v, f in rows]}
+
+
+def span(view: View, query: SpanQuery) -> Answer:
+    """Return the earliest `at` and `known` worth asking for. One sensor stands for each kind."""
+    recorded = view.twin.log.head(1).recorded
+    sensors = {sensor.kind: sensor.id for sensor in reversed(view.state.sensors.values())}
+    firsts = [time for name in sensors.values() for time in view.series(name).time[:1].tolist()]
+    return {"at": times.text(min([recorded, *firsts])), "known": times.text(recorded)}
+
+
+def _width(series: Series, bins: int) -> int:
+    return int(series.time[-1] - series.time[0]) // bins + 1
 
 
 def _peaks(series: Series, expected: Array, width: int) -> Indices:

@@ -1,12 +1,25 @@
-// The control room's one page: what needs attention, the loads, and every section.
+// The control room's one page: what needs attention, the loads, the dam and every section.
 
+import { alarmItem, isWaiting, openAlarms } from "../alarms.js";
 import { get } from "../api.js";
 import { when } from "../clock.js";
-import { card, h, hint, table } from "../dom.js";
+import { button, card, h, hint, table } from "../dom.js";
 import { live, loaded } from "../follow.js";
-import { count, sectionName, words } from "../format.js";
-import { age, badge, ranked, reading, sensorLink } from "../status.js";
-import { sensors, twin } from "../twin.js";
+import { count, quantity, sectionName, words } from "../format.js";
+import { showPoint } from "../point.js";
+import { link } from "../route.js";
+import { damCard } from "../scene/dam.js";
+import {
+  age,
+  alarmStatus,
+  badge,
+  isStale,
+  ranked,
+  reading,
+  sensorLink,
+  worstOf,
+} from "../status.js";
+import { loadSensor, sensorOf, sensors, twin } from "../twin.js";
 
 const LOADS = [
   "reservoir_level",
@@ -15,47 +28,144 @@ const LOADS = [
   "water_temperature",
   "rainfall",
 ];
+const MOST_ROWS = 160;
+const MOST_ALARMS = 30;
 
 export function overview(signal) {
+  const chips = card(
+    "Sections",
+    live(signal, () => sections().map(chip), "div.chips"),
+  );
   const flagged = loaded(signal, () => twin.changes.outliers, outliers);
+  const attention = [
+    card("Open alarms", live(signal, alarms, "div.alarms")),
+    chips,
+    card("Latest outliers", flagged),
+  ];
   return h(
     "div.stack",
-    live(signal, loads, "div.tiles"),
-    card("Latest outliers", flagged),
-    live(signal, sections, "div.sections"),
+    live(signal, () => [alarmTile(), reportingTile(), LOADS.map(loadTile)], "div.tiles"),
+    twin.state.model
+      ? h("div.control", damCard(signal), h("div.stack", attention))
+      : h("div.columns", attention),
+    live(signal, () => sections().map(sectionCard), "div.sections"),
   );
 }
 
-function loads() {
-  return ranked(sensors().filter((each) => LOADS.includes(each.kind))).map((sensor) =>
-    h(
-      "div.tile",
-      h("h2", words(sensor.kind)),
-      reading(sensor),
-      h("footer", badge(sensor.status), age(sensor.time)),
-    ),
+const tile = (title, href, value, ...footer) =>
+  h("a.tile", { href }, h("h2", title), value, h("footer", footer));
+
+function alarmTile() {
+  const open = openAlarms();
+  const waiting = open.filter(isWaiting).length;
+  const shelved = open.filter((alarm) => alarm.state === "shelved").length;
+  const state = waiting
+    ? badge({ kind: "alarm", label: `${waiting} to acknowledge` })
+    : hint("None to acknowledge");
+  return tile(
+    "Open alarms",
+    link("alarms"),
+    h("b", open.length),
+    state,
+    shelved > 0 && hint(`${shelved} shelved`),
   );
+}
+
+function reportingTile() {
+  const due = sensors().filter((each) => !each.flags.includes("out_of_service"));
+  const missing = due.filter((each) => each.value === null || isStale(each)).length;
+  const state = missing
+    ? badge({ kind: "stale", label: `${missing} stale or silent` })
+    : hint("None is stale");
+  return tile(
+    "Sensors reporting",
+    link("sensors"),
+    h("b", `${due.length - missing} of ${due.length}`),
+    state,
+  );
+}
+
+function loadTile(kind) {
+  const sensor = sensorOf(loadSensor(kind)?.id);
+  if (!sensor) return null;
+  const [{ status }] = ranked([sensor]);
+  return tile(
+    words(kind),
+    link("sensor", { id: sensor.id }),
+    reading(sensor),
+    badge(status),
+    age(sensor.time),
+  );
+}
+
+function alarms() {
+  const open = openAlarms();
+  const more =
+    open.length > MOST_ALARMS && h("a", { href: link("alarms") }, `All ${open.length} alarms`);
+  return open.length
+    ? [open.slice(0, MOST_ALARMS).map(alarmItem), more]
+    : hint("No alarm is open.");
 }
 
 async function outliers() {
-  const rows = (await get("outliers", { limit: 5 })).outliers.reverse();
-  return table(rows, {
+  const rows = (await get("outliers", { limit: 3 })).outliers.reverse();
+  const columns = {
     Sensor: (row) => sensorLink(row.sensor),
-    Measured: (row) => when(row.time),
+    Section: (row) => sectionName(row.section),
+    "#Measured": (row) => button(when(row.time), () => showPoint(row.sensor, row.time), ".link"),
+  };
+  return table(rows, columns, "No reading is flagged.");
+}
+
+/** Return each section with its sensors, the worst first, and its status. Their order is fixed. */
+function sections() {
+  const all = ranked(sensors());
+  const groups = Map.groupBy(all, (each) => each.section);
+  const names = Object.keys(twin.state.sections).sort(
+    (a, b) => (a === "dam") - (b === "dam") || a.localeCompare(b, "en", { numeric: true }),
+  );
+  const rows = Math.max(
+    3,
+    all.length > MOST_ROWS ? Math.floor(MOST_ROWS / groups.size) : MOST_ROWS,
+  );
+  return names.map((name) => {
+    const [members, part] = [groups.get(name) ?? [], twin.state.sections[name]];
+    const statuses = [
+      ...members.map((each) => each.status),
+      ...part.alarms.filter((each) => each.active).map(alarmStatus),
+    ];
+    return { name, members, rows, materials: part.materials, status: worstOf(statuses) };
   });
 }
 
-function sections() {
-  return [...Map.groupBy(ranked(sensors()), (each) => each.section)].map(([name, members]) =>
-    card(
-      [sectionName(name), badge(members[0].status)],
-      table(members, {
-        Sensor: (each) => sensorLink(each.id),
-        "#Value": reading,
-        "#Age": (each) => age(each.time),
-        Status: (each) => badge(each.status),
-      }),
-      hint(count(members.length, "sensor")),
-    ),
+const chip = ({ name, status }) =>
+  h(
+    "a.chip",
+    { href: link("sensors", { section: name }) },
+    h("b", sectionName(name)),
+    badge(status),
+  );
+
+function sectionCard({ name, members, rows, materials, status }) {
+  if (!members.length) return null;
+  const columns = {
+    Sensor: (each) => sensorLink(each.id),
+    "#Value": reading,
+    "#Age": (each) => age(each.time),
+    "#Status": (each) => badge(each.status),
+  };
+  const all = h(
+    "a",
+    { href: link("sensors", { section: name }) },
+    `All ${count(members.length, "sensor")}`,
+  );
+  const moduli = Object.entries(materials).map(
+    ([zone, { modulus_gpa }]) => `${zone} ${quantity(modulus_gpa, "GPa")}`,
+  );
+  return card(
+    [sectionName(name), badge(status)],
+    table(members.slice(0, rows), columns),
+    members.length > rows && all,
+    moduli.length > 0 && h("small.computed", `Model: ${moduli.join(", ")}`),
   );
 }

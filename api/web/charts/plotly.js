@@ -1,0 +1,84 @@
+// The one way to plotly, which is loaded when the first chart needs it.
+
+import { fill, h, hint, problem } from "../dom.js";
+
+let loading;
+
+export const colour = (name) =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+
+/** Return users' text for a label. Plotly reads tags, entities and %{} in labels. */
+export const plain = (text) =>
+  String(text).replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+
+function plotly() {
+  return (loading ??= new Promise((resolve, reject) => {
+    const script = h("script", {
+      src: "static/plotly.min.js",
+      onload: () => resolve(window.Plotly),
+    });
+    script.onerror = () => {
+      loading = null;
+      reject(new Error("The charts could not be loaded."));
+    };
+    // Reading the library holds the page for a while, so let it paint first.
+    requestAnimationFrame(() => setTimeout(() => document.head.append(script)));
+  }));
+}
+
+export const rem = () => parseFloat(getComputedStyle(document.documentElement).fontSize);
+
+export const axis = (title, options = {}) => ({
+  title: { text: plain(title), standoff: 8 },
+  gridcolor: "#e9edf1",
+  zeroline: false,
+  automargin: true,
+  ...options,
+});
+
+const base = () => ({
+  font: {
+    family: getComputedStyle(document.body).fontFamily,
+    size: 0.85 * rem(),
+    color: colour("muted"),
+  },
+  margin: { l: 10, r: 10, t: 10, b: 10 },
+  legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+  hovermode: "closest",
+  hoverlabel: { namelength: 0 },
+  paper_bgcolor: "#0000",
+  plot_bgcolor: "#0000",
+});
+
+/**
+ * Return a chart: its `element`, and `draw(make)`, where `make` resolves to plotly's `data` and
+ * `layout`, or to a sentence that says why there is nothing to draw.
+ */
+export function chart(signal, style = "", handlers = {}) {
+  const [canvas, message] = [h(`div.chart${style}`), h("div.stack")];
+  const resizes = new ResizeObserver(
+    () => canvas.offsetWidth && window.Plotly.Plots.resize(canvas),
+  );
+  signal.addEventListener("abort", () => {
+    resizes.disconnect();
+    if (canvas.data) window.Plotly.purge(canvas);
+  });
+  async function show(make) {
+    const [Plotly, figure] = await Promise.all([plotly(), make()]);
+    if (signal.aborted) return;
+    canvas.hidden = !figure.data;
+    fill(message, !figure.data && hint(figure));
+    if (!figure.data) return;
+    const isNew = !canvas.data;
+    const config = { displayModeBar: false, doubleClick: false, showTips: false };
+    await Plotly.react(canvas, figure.data, { ...base(), ...figure.layout }, config);
+    if (!isNew || signal.aborted) return;
+    resizes.observe(canvas);
+    for (const [name, handler] of Object.entries(handlers)) canvas.on(`plotly_${name}`, handler);
+  }
+  function fail(error) {
+    canvas.hidden = true;
+    fill(message, problem(error));
+  }
+  return { element: h("figure", message, canvas), canvas, draw: (make) => show(make).catch(fail) };
+}
