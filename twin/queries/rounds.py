@@ -22,7 +22,7 @@ class RoundQuery(Query):
 
 
 def sheet(view: View, query: RoundQuery) -> Answer:
-    """Return a line for each instrument in service. All numbers are as the instrument shows them."""
+    """Return a line for each instrument in service, with numbers as its dial shows them."""
     section, forecaster = view.state.section(query.section), Forecaster(view)
     now = times.now() if view.at == times.END else view.at
     sensors = (each for each in view.state.sensors.values() if each.section == section)

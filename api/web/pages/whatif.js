@@ -109,7 +109,9 @@ function workbench(signal, shape) {
   const picker = h("div.inline", choice("Colour by", "field", COLOURS, values.field, { onchange }));
   const bench = h(
     "div.workbench",
-    card("What if…", controls.map((each) => each.element),,
+    card(
+      "What if…",
+      controls.map((each) => each.element),
       actions(() => requestOf(values, sliders)),
     ),
     card(["The model", picker], scene.element, parts.message),
@@ -117,12 +119,16 @@ function workbench(signal, shape) {
     card("What the sensors would read", parts.sensors),
     card("What this rests on", parts.notes),
   );
-  const solve = follow(signal, () => twin.state.model, async () => {
-    bench.ariaBusy = true;
-    const found = await answer(scene, shape, parts, values, sliders);
-    if (found) align(controls, values, found);
-    bench.ariaBusy = false;
-  });
+  const solve = follow(
+    signal,
+    () => twin.state.model,
+    async () => {
+      bench.ariaBusy = true;
+      const found = await answer(scene, shape, parts, values, sliders);
+      if (found) align(controls, values, found);
+      bench.ariaBusy = false;
+    },
+  );
   return bench;
 }
 
@@ -150,7 +156,7 @@ async function answer(scene, shape, parts, values, sliders) {
     fill(parts.margins, margins(found));
     fill(parts.sensors, readings(found));
     fill(parts.notes, basis(found));
- return found;
+    return found;
   } catch (error) {
     scene.show(shape); // the figures of an earlier scenario must not stand beside these sliders
     Object.values(parts).forEach((part) => fill(part));
