@@ -16,7 +16,7 @@ def whatif(answer: Answer) -> Answer:
     """Return the sensors and the sections as tables, and the assumptions as notes."""
     sensors = {
         name: {"unit": row["unit"], "value": row["value"], **row["parts"]}
-        | {key: row[key] for key in ("change", "reading", "would_read", "limits_passed")}
+        | _only(row, "change", "change_band", "reading", "would_read", "limits_passed")
         for name, row in answer["sensors"].items()
     }
     stability, base = {}, {}

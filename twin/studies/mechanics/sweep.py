@@ -13,10 +13,10 @@ from damtwin.twin.requests import Answer
 from damtwin.twin.rules.scenarios import Sweep
 from damtwin.twin.studies.mechanics import stability
 from damtwin.twin.studies.mechanics.case import Case, case_of
-from damtwin.twin.studies.mechanics.instruments import instruments
+from damtwin.twin.studies.mechanics.instruments import instruments, limits_passed
 from damtwin.twin.studies.mechanics.responses import respond, sensor_parts
 from damtwin.twin.studies.mechanics.seepage import KINDS, piezometers
-from damtwin.twin.studies.mechanics.whatif import context, limits_passed, outcome
+from damtwin.twin.studies.mechanics.whatif import context, outcome
 from damtwin.twin.studies.model import Current, current
 from damtwin.twin.view import View
 

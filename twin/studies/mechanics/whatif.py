@@ -9,13 +9,12 @@ from damtwin.twin.requests import Answer, Decide
 from damtwin.twin.rules.scenarios import SaveScenario, Scenario, WhatIf, decide_save
 from damtwin.twin.studies.mechanics import cautions, stability
 from damtwin.twin.studies.mechanics.case import Case, case_of, level_of
-from damtwin.twin.studies.mechanics.instruments import instruments, passed
+from damtwin.twin.studies.mechanics.instruments import bands, instruments, limits_passed
 from damtwin.twin.studies.mechanics.present import present
 from damtwin.twin.studies.mechanics.responses import Response, peaks, respond
 from damtwin.twin.studies.mechanics.seepage import piezometers
 from damtwin.twin.studies.mechanics.surface import surface_fields
 from damtwin.twin.studies.model import Current, current
-from damtwin.twin.units import convert
 from damtwin.twin.view import View
 
 
@@ -26,6 +25,8 @@ def whatif(view: View, request: WhatIf, progress: Progress) -> Answer:
     case = case_of(model, request, level_of(model, request) + request.rise)
     response = respond(model, case)
     found = outcome(model, request, case, response)
+    for name, band in bands(model, case).items():
+        found["sensors"][name] |= band
     if request.field:
         found["fields"] = surface_fields(model, case, request.field, lambda: response)
     return found | context(model, request, case, [case.loads.level], found)
@@ -47,16 +48,6 @@ def outcome(model: Current, request: Scenario, case: Case, response: Response) -
         "peak_stresses": peaks(model, *extremes(response.stress)),
         "stability": stability.stability(stability.sections(model, request), case, criteria),
     }
-
-
-def limits_passed(model: Current, case: Case, sensors: dict[str, Answer]) -> dict[str, list[str]]:
-    """Return the limits that would be passed, by sensor; those on the water levels included."""
-    found = {name: row["limits_passed"] for name, row in sensors.items()}
-    for kind, level in (("reservoir_level", case.loads.level), ("tailwater_level", case.tailwater)):
-        for each in model.sensors:
-            if each.kind == kind and each.limits and level is not None:
-                found[each.id] = passed(each.limits, convert(level, "m", each.unit))
-    return {name: limits for name, limits in found.items() if limits}
 
 
 def context(

@@ -1,17 +1,22 @@
 """What-ifs through the real operations."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from damtwin.api.client import ServerError
+from damtwin.events.blobs import digest_of
+from damtwin.events.catalog.materials import ModelUpdated
 from damtwin.solver.fe.elasticity import Elasticity
 from damtwin.solver.fe.probes import readout
 from damtwin.solver.fe.seepage import DrainLine, solve_seepage
 from damtwin.solver.fe.static import Loads, Vehicle, solve_static
+from damtwin.solver.inverse.calibrate import QUANTILE
 from damtwin.solver.stability.forces import Drains
 from damtwin.twin.errors import Refused
+from damtwin.twin.requests import Decision
 from damtwin.twin.studies.model import current
 from support.scenarios import (
     AIR,
@@ -103,6 +108,33 @@ def test_limits_that_cannot_be_checked_are_named(new_dam):
     assert answer["sensors"]["Crest"]["limits_passed"] is None
     assert warned(answer, "limits of Crest were not checked")
     assert warned(answer, "overflow is not modelled")
+
+
+def test_limits_that_follow_the_level_are_taken_at_the_scenarios(new_dam):
+    table = "limits.reservoir = { levels = [70, 100], low = [-1, 29] }\n"
+    dam = new_dam(TEXTBOOK + LEVEL + CREST + table)
+    dam.send(("Level", "2024-01-01", 70), ("Crest", "2024-01-01", 0))
+    assert dam.do("whatif")["limits_passed"] == {}
+    assert dam.do("whatif", level=90)["limits_passed"] == {"Crest": ["low"]}
+
+
+def test_an_updated_model_brings_its_field_and_its_band(new_dam):
+    dam = new_dam(TEXTBOOK + LEVEL + CREST)
+    dam.send(("Level", "2024-01-01", 70))
+    before, field = computed(dam, level=95), io.BytesIO()
+    np.savez(field, multiplier=np.full(len(current(dam.host.twin.view()).mesh.cells), 0.5))
+    event = ModelUpdated(
+        moduli_gpa={"concrete": 20},
+        inputs=None,
+        covariance={"concrete": {"concrete": 0.01**2}},
+        uniform=False,
+        blobs=(digest_of(field.getvalue()),),
+    )
+    dam.host.pen.execute(lambda *_: Decision([event], {}, [field.getvalue()]), "tester")
+    crest = dam.do("whatif", level=95)["sensors"]["Crest"]
+    assert crest["value"] == pytest.approx(3 * before)
+    for name in ("value", "change"):
+        assert crest[f"{name}_band"] == pytest.approx(QUANTILE * 0.01 * crest[name], rel=1e-3)
 
 
 def test_a_level_in_feet_and_its_limit(new_dam):
