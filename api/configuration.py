@@ -12,6 +12,7 @@ import tomli_w
 from pydantic import ValidationError
 
 from damtwin.api.ingest.settings import Sources
+from damtwin.api.notify.settings import Notify
 from damtwin.api.operations.base import MEGABYTE
 from damtwin.events.catalog.sensors import Sensor
 from damtwin.events.catalog.structure import MeshGeometry
@@ -21,7 +22,7 @@ from damtwin.twin.requests import explain
 
 _LARGEST = 16 * MEGABYTE
 _LARGEST_MESH = 256 * MEGABYTE
-_KEYWORDS = ("kind", "plane", "reads")
+_KEYWORDS = ("kind", "plane", "reads", "severity", "concerns", "role", "roles")
 """Keys whose value is one of a few words, in any letter case."""
 
 _TEMPLATE = """\
@@ -46,6 +47,7 @@ class Configuration(Description):
     """All of `dam.toml`: the description, and what only a server needs and the log never sees."""
 
     sources: Sources = Sources()
+    notify: Notify = Notify()
 
     def description(self) -> Description:
         """Return the part that `apply` records."""
@@ -121,5 +123,7 @@ def _key(tables: Any, location: tuple[int | str, ...]) -> str:
 def _hint(text: str, fault: str) -> str:
     number = re.search(r"at line (\d+)", fault)
     line = text.split("\n")[int(number[1]) - 1].strip()[:100] if number else ""
+    if "://" in line:  # an address may hold a password
+        return " Put text in straight quotes."
     remedy = "Put text in straight quotes, with / in paths, and write numbers with a point."
     return f" The line reads: {line!r}. {remedy}" if line else ""

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from damtwin.events.catalog.readings import ImportFinished, ImportStarted, RowsHeld
 from damtwin.events.catalog.sensors import LoadKind
 from damtwin.twin import times
-from damtwin.twin.alarms.watch import IMPORT
 from damtwin.twin.batch import Batch, RecordReadings
 from damtwin.twin.requests import Answer, Decide, Decision
 from damtwin.twin.rules.imports import imports
@@ -55,7 +54,7 @@ def run_import(
     """
     unfinished = (each.started for each in imports(view).values() if each.status == "unfinished")
     resumed = next((each for each in unfinished if each.sha256 == source.sha256), None)
-    name = resumed.id if resumed else IMPORT + secrets.token_hex(4)
+    name = resumed.id if resumed else f"import-{secrets.token_hex(4)}"
     opening = None if resumed else ImportStarted(id=name, file=source.file, sha256=source.sha256)
     counts = Counter(dict.fromkeys(COUNTS, 0))
     for chunk in chunks(view.state, batches):

@@ -6,14 +6,15 @@ from functools import partial
 from typing import Any
 
 from damtwin.api.local import Local
-from damtwin.api.operations.base import Call, Operation
+from damtwin.api.operations.base import Call, Operation, query
 from damtwin.api.roles import Permission
 from damtwin.events.errors import Unavailable, WriterBusy
-from damtwin.twin.alarms import commands, queries
+from damtwin.twin.alarms import commands, history, queries
 from damtwin.twin.requests import Answer, Decision, Request
 from damtwin.twin.view import View
 
 _SHOWN = ("id", "severity", "state", "section", "elevation", "time", "message", "response")
+_AUDITED = ("id", "state", "began", "arrived", "opened", "acknowledged_by", "message")
 
 
 def _open_alarms(call: Call, request: queries.AlarmsQuery) -> Answer:
@@ -30,6 +31,17 @@ def _open_for_people(answer: Answer) -> Answer:
     return {"alarms": rows, "out_of_service": answer["out_of_service"] or None}
 
 
+def _history_for_people(answer: Answer) -> Answer:
+    alarms = answer["alarms"]
+    tables = {
+        name: [{"alarm": alarm["id"], **each} for alarm in alarms for each in alarm[name]]
+        for name in ("steps", "deliveries")
+    }
+    return {"alarms": [{key: row[key] for key in _AUDITED} for row in alarms], **tables} | {
+        key: answer[key] for key in ("changes", "more_from")
+    }
+
+
 def _act(
     name: str, request: type[Request], decide: Callable[[Any, str, View, int], Decision]
 ) -> Operation:
@@ -43,6 +55,7 @@ OPERATIONS = (
     Operation(
         "alarms", queries.AlarmsQuery, Permission.READ, _open_alarms, for_people=_open_for_people
     ),
+    query("alarms.history", history.HistoryQuery, history.history, for_people=_history_for_people),
     _act("acknowledge", commands.Acknowledge, commands.decide_acknowledge),
     _act("shelve", commands.Shelve, commands.decide_shelve),
     _act("unshelve", commands.Unshelve, commands.decide_unshelve),

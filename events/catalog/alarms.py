@@ -1,23 +1,25 @@
 """Alarms, each step of their life, and who was told of it."""
 
 from datetime import timedelta
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, get_args
 
 from pydantic import AwareDatetime, Field
 
 from damtwin.events.catalog.base import DAM, Event, Value
 from damtwin.events.catalog.sensors import Duration
 
-Rule = Literal[
-    *("limit", "raw", "rate", "reservoir", "outlier", "drift", "stiffness", "past"),
-    *("frozen", "range", "stale", "logger", "job", "delivery"),
+_OnBehaviour = Literal[
+    "limit", "raw", "rate", "reservoir", "past", "outlier", "step", "drift", "stiffness"
 ]
+_OnInstruments = Literal["frozen", "range", "stale", "logger", "source"]
+_OnTheSystem = Literal["job", "delivery", "settings"]
+Rule = Literal[_OnBehaviour, _OnInstruments, _OnTheSystem]
 Severity = Literal["notice", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("notice", "warning", "critical")
 Concern = Literal["behaviour", "instrument", "system"]
 _CONCERNS: dict[str, Concern] = {
-    **dict.fromkeys(("frozen", "range", "stale", "logger"), "instrument"),
-    **dict.fromkeys(("job", "delivery"), "system"),
+    **dict.fromkeys(get_args(_OnInstruments), "instrument"),
+    **dict.fromkeys(get_args(_OnTheSystem), "system"),
 }
 
 
@@ -27,8 +29,8 @@ class Policy(Value):
     escalate_after: Duration = timedelta(minutes=15)
     persistence: int = Field(3, ge=1, le=100)
     """How many of twice as many readings in a row must be flagged for an alarm."""
-    stiffness_loss: tuple[float, float] = (0.1, 0.2)
-    """The shares of a zone's modulus whose loss is a warning, and critical."""
+    critical_loss: float = Field(0.2, gt=0, le=1)
+    """The share of its stiffness whose loss is critical for a section."""
 
 
 class PolicyDescribed(Event):
@@ -216,7 +218,7 @@ class AlarmWithdrawn(AlarmStep):
     kind = "alarm.withdrawn"
 
 
-STEPS = tuple(AlarmStep.__subclasses__())
+STEPS: tuple[type[AlarmStep], ...] = tuple(AlarmStep.__subclasses__())
 
 
 class Span(Value):
@@ -227,11 +229,11 @@ class Span(Value):
 
 
 class Backlog(Value):
-    """The readings that came after position `after`, and may ring. `flagged` is by rule."""
+    """The readings after position `after` that may ring, and each rule's newest flags."""
 
     after: int
     spans: dict[str, Span] = {}
-    flagged: dict[Rule, tuple[str, ...]] = {}
+    flagged: dict[Rule, dict[str, int]] = {}
 
 
 class ImportDeferred(Event):
@@ -250,18 +252,12 @@ class ImportJudged(Event):
 
 
 class Notice(Value):
-    """A message to a contact about the steps at some positions, which concern these alarms."""
+    """What a contact is to be told: by alarm, the position of its latest step."""
 
     contact: str
-    steps: tuple[int, ...]
-    alarms: tuple[int, ...]
+    steps: dict[int, int]
     due: AwareDatetime
     failures: int = 0
-
-    @property
-    def key(self) -> str:
-        """No contact is told of a step in two notices."""
-        return f"{self.steps[0]}:{self.contact}"
 
 
 class NoticesQueued(Event):

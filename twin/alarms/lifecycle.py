@@ -10,7 +10,7 @@ from damtwin.twin import times
 from damtwin.twin.alarms.draft import Draft
 
 AT_ONCE = Guard()
-_RINGING = {"acknowledged_by": None, "escalated": False, "shelf": None}
+_RINGING: dict[str, Any] = {"acknowledged_by": None, "escalated": False, "shelf": None}
 
 
 def subject_of(rule: Rule, sensor: Sensor) -> Subject:
@@ -82,9 +82,9 @@ def unshelving(alarm: Alarm, time: datetime, reason: str = "") -> steps.AlarmSte
 
 def next_due(alarm: Alarm, policy: Policy) -> datetime | None:
     """Return when the clock will next change an alarm."""
-    escalation = _escalation(alarm, policy)
-    dues = (alarm.coming and alarm.coming.due, alarm.shelf and alarm.shelf.until, escalation)
-    return min(filter(None, dues), default=None)
+    coming = alarm.coming.due if alarm.coming else None
+    back = alarm.shelf.until if alarm.shelf else None
+    return min(filter(None, (coming, back, _escalation(alarm, policy))), default=None)
 
 
 def run_timers(draft: Draft, key: str, until: int) -> None:
@@ -110,17 +110,16 @@ def _escalation(alarm: Alarm, policy: Policy) -> datetime | None:
 def _change(alarm: Alarm, finding: Finding | None, time: datetime) -> steps.AlarmStep:
     if finding is None:
         return step(steps.AlarmCleared, alarm, time, active=False, coming=None)
-    changes = {"finding": finding, "active": True, "coming": None}
+    changes: dict[str, Any] = {"finding": finding, "active": True, "coming": None}
     if not _is_worse(finding, alarm.finding if alarm.active else None) or _is_shelved(
         alarm, finding
     ):
         return step(steps.AlarmRevised, alarm, time, **changes)
-    if alarm.state == "cleared" and not _is_worse(finding, alarm.finding):
-        # Nobody has answered it yet, so a value that comes and goes cannot put off escalation.
-        waited = {} if alarm.acknowledged_by else {"rung": alarm.rung, "escalated": alarm.escalated}
-        return step(steps.AlarmRaised, alarm, time, **changes | _RINGING | {"rung": time} | waited)
-    kind = steps.AlarmWorsened if alarm.active else steps.AlarmRaised
-    return step(kind, alarm, time, **changes | _RINGING | {"rung": time})
+    changes |= _RINGING | {"rung": time}
+    is_repeat = alarm.state == "cleared" and not _is_worse(finding, alarm.finding)
+    if is_repeat and not alarm.acknowledged_by:  # coming and going must not put off escalation
+        changes |= {"rung": alarm.rung, "escalated": alarm.escalated}
+    return step(steps.AlarmWorsened if alarm.active else steps.AlarmRaised, alarm, time, **changes)
 
 
 def _is_shelved(alarm: Alarm, finding: Finding) -> bool:

@@ -1,67 +1,119 @@
-"""Alarms from what the models say: flagged readings that persist, and lost stiffness."""
+"""Alarms from what the models say: flags that persist, lasting faults and lost stiffness."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from damtwin.events.catalog.alarms import Finding, Rule
+from damtwin.events.catalog.alarms import Finding, Rule, Subject
 from damtwin.events.catalog.readings import OutlierFlagged
 from damtwin.events.catalog.sensors import Sensor
 from damtwin.twin import times
 from damtwin.twin.alarms.draft import Draft
-from damtwin.twin.alarms.lifecycle import observe, subject_of
+from damtwin.twin.alarms.lifecycle import observe, revise, subject_of
 from damtwin.twin.alarms.sieve import Arrived
 from damtwin.twin.readings.history import channel_of
-from damtwin.twin.readings.series import Flag
+from damtwin.twin.readings.series import Flag, Series
 
-RULES: tuple[Rule, ...] = ("outlier", "drift", "frozen")
-_RULE_OF: dict[str, Rule] = {"drift": "drift", "frozen": "frozen"}
-_WORDS = {
-    "outlier": ("keeps departing from its expected value", "Compare it with its neighbours."),
-    "drift": ("is drifting from its expected value", "Compare it with its neighbours."),
+_WORDS: dict[Rule, tuple[str, str]] = {
+    "outlier": ("keeps departing from what is expected", "Compare it with its neighbours."),
+    "step": ("has jumped and stayed there", "Look for work on the gauge, and at its neighbours."),
+    "drift": ("is drifting from what is expected", "Compare it with its neighbours."),
     "frozen": ("repeats one value", "Check the gauge, and read it by hand."),
 }
+RULES = tuple(_WORDS)
+_RULE_OF: dict[str, Rule] = {rule: rule for rule in RULES}
+_LASTS = 60 * times.DAY
+"""A drift is flagged again every four weeks. One that has missed two turns is over."""
 
 
 def flagged(
     flags: Sequence[OutlierFlagged], new: Arrived, numbers: dict[str, int], persistence: int
-) -> dict[Rule, tuple[str, ...]]:
-    """Return, by rule, the sensors with a flag among their last readings."""
-    found: dict[Rule, dict[str, None]] = {}
-    newest = {(_RULE_OF.get(flag.test, "outlier"), flag.sensor): flag for flag in flags}
-    for (rule, name), flag in newest.items():
-        later = (new.sensor == numbers[name]) & (new.time > times.instant(flag.time))
-        if np.count_nonzero(later) < 2 * persistence:
-            found.setdefault(rule, {})[name] = None
-    return {rule: tuple(names) for rule, names in found.items()}
+) -> dict[Rule, dict[str, int]]:
+    """Return, by rule and sensor, the time of the newest flag that may bear on the present."""
+    found: dict[Rule, dict[str, int]] = {}
+    for flag in sorted(flags, key=lambda flag: flag.time):
+        rule = _RULE_OF.get(flag.test, "outlier")
+        found.setdefault(rule, {})[flag.sensor] = times.instant(flag.time)
+    if lone := found.pop("outlier", None):
+        since = np.full(len(numbers), times.END)
+        since[[numbers[name] for name in lone]] = list(lone.values())
+        later = np.bincount(new.sensor[new.time > since[new.sensor]], minlength=len(numbers))
+        if fresh := {name: t for name, t in lone.items() if later[numbers[name]] < 2 * persistence}:
+            found["outlier"] = fresh
+    return found
 
 
-def judge_flags(draft: Draft, sensor: Sensor, rule: Rule) -> None:
-    """Ring when enough of a sensor's last readings are flagged, and clear when none is."""
+def judge_flags(draft: Draft, sensor: Sensor, rule: Rule, time: int = times.BEGINNING) -> None:
+    """Bring a rule's alarm up to date, given the time of a new flag, if there is one."""
+    subject = subject_of(rule, sensor)
+    alarm = draft.board.open.get(subject.key)
+    if alarm and alarm.active:
+        time = max(time, times.instant(alarm.finding.time))
+    if time == times.BEGINNING:
+        return
+    if rule != "outlier":
+        # The tests for these ask for persistence themselves, so one flag is enough.
+        finding = _finding(draft, sensor, rule, _lasting(draft, sensor, rule, time))
+        observe(draft, subject, finding)
+        if finding and alarm and finding.time > alarm.finding.time:
+            revise(draft, subject, finding)
+        return
     needed = draft.state.policy.persistence
-    manual, automatic = (
-        draft.view.last_raw(channel_of(sensor.id, by), times.END, 2 * needed, measured=True)
-        for by in (True, False)
-    )
-    last = manual.merged(automatic)[-2 * needed :]
-    marked = last[last.has(Flag.OUTLIER)]
-    if not len(marked):
-        observe(draft, subject_of(rule, sensor), None)
-    elif len(marked) >= needed:
-        time = marked.time.item(-1)
-        value = draft.view.series(sensor.id, time, time).value.item(-1)
-        finding = Finding(
-            level=rule,
-            time=times.moment(time),
-            message=f"{sensor.id} {_WORDS[rule][0]}: {len(marked)} of its last {len(last)} "
-            "readings are flagged.",
-            response=_WORDS[rule][1],
-            value=value if np.isfinite(value) else None,
-            unit=sensor.unit,
-            position=marked.position.item(-1),
-        )
-        observe(draft, subject_of(rule, sensor), finding)
+    last = _last(draft, sensor, 2 * needed)
+    if not 0 < len(marked := last[last.has(Flag.OUTLIER)]) < needed:
+        observe(draft, subject, _finding(draft, sensor, rule, marked))
 
 
 def judge_stiffness(draft: Draft) -> None:
-    """Ring for each zone that has lost stiffness."""
+    """Ring for each section that has lost stiffness against the reference model."""
+    losses, critical = draft.state.model.losses(), draft.state.policy.critical_loss
+    rung = (a.subject.name for a in draft.board.open.values() if a.subject.rule == "stiffness")
+    for section in dict.fromkeys((*losses, *rung)):
+        subject, finding = Subject(rule="stiffness", name=section, section=section), None
+        if loss := losses.get(section):
+            finding = Finding(
+                level="loss_severe" if loss.fraction >= critical else "loss",
+                severity="critical" if loss.fraction >= critical else "warning",
+                time=times.moment(draft.now),
+                message=loss.message,
+                response="Inspect it. If the loss is understood, approve a new reference.",
+                value=100 * loss.fraction,
+                unit="%",
+            )
+        observe(draft, subject, finding)
+        alarm = draft.board.open.get(subject.key)
+        if finding and alarm and finding.message != alarm.finding.message:
+            revise(draft, subject, finding)
+
+
+def _last(draft: Draft, sensor: Sensor, count: int) -> Series:
+    manual, automatic = (
+        draft.view.last_raw(channel_of(sensor.id, by), times.END, count, measured=True)
+        for by in (True, False)
+    )
+    return manual.merged(automatic)[-count:]
+
+
+def _lasting(draft: Draft, sensor: Sensor, rule: Rule, time: int) -> Series:
+    """Return the flagged reading, unless its fault is over, dismissed or accepted by a fit."""
+    reading, last = draft.view.series(sensor.id, time, time), _last(draft, sensor, 1)
+    fit, newest = draft.state.fits.get(sensor.id), last.time.max(initial=time)
+    stands = reading.has(Flag.OUTLIER) & (reading.position > (fit.event.accepted if fit else 0))
+    holds = np.isin(reading.raw, last.raw) if rule == "frozen" else newest - time <= _LASTS
+    return reading[stands & holds]
+
+
+def _finding(draft: Draft, sensor: Sensor, rule: Rule, marked: Series) -> Finding | None:
+    if not len(marked):
+        return None
+    time = marked.time.item(-1)
+    value = draft.view.series(sensor.id, time, time).value.item(-1)
+    return Finding(
+        level=rule,
+        time=times.moment(time),
+        message=f"{sensor.id} {_WORDS[rule][0]}.",
+        response=_WORDS[rule][1],
+        value=value if np.isfinite(value) else None,
+        unit=sensor.unit,
+        position=marked.position.item(-1),
+    )

@@ -174,8 +174,8 @@ def _normal_values(view: Foreseen, sensor: Sensor, time: int) -> tuple[float, fl
 def _turning_points(calibration: Calibration | None) -> Array:
     """Return the raw values between which a calibration only rises or only falls."""
     if isinstance(calibration, Polynomial):
-        return np.roots(np.polyder(calibration.coefficients[::-1])).real
+        return np.asarray(np.roots(np.polyder(calibration.coefficients[::-1])).real, float)
     if isinstance(calibration, VibratingWire) and calibration.polynomial:
         digits = np.abs(np.roots(np.polyder([*calibration.polynomial, 0])))
-        return np.sqrt(1000 * digits) if calibration.reads == "hz" else digits
+        return np.asarray(np.sqrt(1000 * digits) if calibration.reads == "hz" else digits, float)
     return np.empty(0)

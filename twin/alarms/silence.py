@@ -72,7 +72,7 @@ class Silence:
                     self._back |= {logger: draft.now} if is_logger else {}
 
     def _silent_for(self, now: int, members: list[int] | slice) -> times.Times:
-        return now - np.maximum(self._heard[members], self._expected[members])
+        return np.asarray(now - np.maximum(self._heard[members], self._expected[members]))
 
     def _look_up(self, draft: Draft, members: list[int]) -> None:
         for number in members:

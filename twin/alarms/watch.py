@@ -6,34 +6,30 @@ from itertools import groupby
 
 from damtwin.events.catalog.alarms import (
     Backlog,
-    Board,
     BoardListed,
     Exceedance,
-    Finding,
     ImportDeferred,
     ImportJudged,
     NoticeAttempted,
     Span,
-    Subject,
 )
 from damtwin.events.catalog.base import Event
 from damtwin.events.catalog.jobs import JobFinished
 from damtwin.events.catalog.readings import (
     ImportFinished,
+    ImportStarted,
     OutlierDismissed,
     OutlierFlagged,
     ReadingsRecorded,
 )
 from damtwin.events.catalog.sensors import Sensor, SensorDescribed, SensorRetired
 from damtwin.twin import lineage, times
-from damtwin.twin.alarms import judging, lifecycle, limits, models, summary
+from damtwin.twin.alarms import faults, judging, lifecycle, limits, models, summary
 from damtwin.twin.alarms.draft import Draft, Foreseen
 from damtwin.twin.alarms.sieve import Sieve
 from damtwin.twin.alarms.silence import Silence
 from damtwin.twin.state.dam import State
 
-IMPORT = "import-"
-"""How the id of an import begins."""
 _LONGEST_DEFERRAL = 30 * times.SECOND
 """An import that takes longer than this, or has stopped, is judged as far as it has come."""
 _LIST_EVERY = 200
@@ -45,6 +41,7 @@ class Watch:
     def __init__(self, state: State) -> None:
         self._state = state
         self._deferred_at: dict[str, int] = {}
+        self._importing: set[str] = set()
         self._survey_of: tuple[object, ...] = ()
         self._due = times.END
         self._ringing: list[str] = []
@@ -67,17 +64,16 @@ class Watch:
         ]
         if others:
             self._reconsider(draft, others)
+        self._importing |= {event.id for event in others if isinstance(event, ImportStarted)}
         if len(others) < len(causes):
             self._take_readings(draft, causes)
         for event in others:
             if isinstance(event, ImportFinished):
+                self._importing.discard(event.id)
                 self._judge_import(draft, event.id)
             elif isinstance(event, JobFinished | NoticeAttempted):
-                _judge_outcome(draft, event)
-        if draft.state.model is not draft.before.state.model or (
-            draft.state.policy is not draft.before.state.policy
-        ):
-            models.judge_stiffness(draft)
+                faults.judge_outcome(draft, event)
+        _follow_models(draft)
         _call_the_roll(draft)
 
     def tick(self, draft: Draft, listen: bool = False) -> None:
@@ -115,23 +111,23 @@ class Watch:
             return
         readings = [event for event in causes if type(event) is ReadingsRecorded]
         ringing = [sieve.numbers[name] for name in self._ringing]
-        for source, events in groupby(sorted(readings, key=_import_of), _import_of):
+        for source, events in groupby(sorted(readings, key=self._import_of), self._import_of):
             new = sieve.arrived(list(events))
             if not self._silence.is_idle:
                 self._silence.hear(new)
             spans = sieve.suspects(new, ringing)
             flagged = models.flagged(flags, new, sieve.numbers, draft.state.policy.persistence)
-            if spans or flagged:
-                backlog = Backlog(after=draft.before.position, spans=spans, flagged=flagged)
-                self._take_backlog(draft, source, backlog)
+            backlog = Backlog(after=draft.before.position, spans=spans, flagged=flagged)
+            if source and (spans or flagged):
+                self._deferred_at.setdefault(source, draft.now)
+                draft.add(ImportDeferred(source=source, backlog=backlog))
+            elif spans or flagged:
+                self._judge(draft, backlog)
         self._silence.clear(draft)
 
-    def _take_backlog(self, draft: Draft, source: str, backlog: Backlog) -> None:
-        if source:
-            self._deferred_at.setdefault(source, draft.now)
-            draft.add(ImportDeferred(source=source, backlog=backlog))
-        else:
-            self._judge(draft, backlog)
+    def _import_of(self, event: ReadingsRecorded) -> str:
+        """Return the import that readings are a chunk of; "" for those to be judged at once."""
+        return event.source if event.source in self._importing else ""
 
     def _judge_import(self, draft: Draft, source: str) -> None:
         if backlog := draft.board.deferred.get(source):
@@ -147,9 +143,9 @@ class Watch:
             past += [(sensor.id, each) for each in over]
             self._sieve.redraw(draft.view, sensor)
             _judge_open_flags(draft, sensor)
-        for rule, names in backlog.flagged.items():
-            for sensor in _watched(draft.state, names):
-                models.judge_flags(draft, sensor, rule)
+        for rule, newest in backlog.flagged.items():
+            for sensor in _watched(draft.state, newest):
+                models.judge_flags(draft, sensor, rule, newest[sensor.id])
         summary.sum_up(draft, past)
 
     def _reconsider(self, draft: Draft, events: list[Event]) -> None:
@@ -174,10 +170,6 @@ class Watch:
         summary.sum_up(draft, (each for change in changed for each in _revealed(draft, change)))
 
 
-def _import_of(event: ReadingsRecorded) -> str:
-    return event.source if event.source.startswith(IMPORT) else ""
-
-
 def _watched(state: State, names: Iterable[str]) -> list[Sensor]:
     return [sensor for name in names if (sensor := state.sensors.get(name)) and sensor.in_service]
 
@@ -195,8 +187,17 @@ def _revealed(draft: Draft, change: lineage.Superseded) -> Iterable[tuple[str, E
 
 def _judge_open_flags(draft: Draft, sensor: Sensor) -> None:
     for rule in models.RULES:
-        if (alarm := draft.board.open.get(f"{rule}:{sensor.id}")) and alarm.active:
+        if f"{rule}:{sensor.id}" in draft.board.open:
             models.judge_flags(draft, sensor, rule)
+
+
+def _follow_models(draft: Draft) -> None:
+    before, state = draft.before.state, draft.state
+    if state.model is not before.model or state.policy is not before.policy:
+        models.judge_stiffness(draft)
+    if state.fits is not before.fits:
+        for sensor in _watched(state, state.fits):
+            _judge_open_flags(draft, sensor)
 
 
 def _withdraw_unwatched(draft: Draft) -> None:
@@ -207,23 +208,8 @@ def _withdraw_unwatched(draft: Draft) -> None:
             lifecycle.withdraw(draft, alarm, "retired" if retired else "out of service")
 
 
-def _judge_outcome(draft: Draft, event: JobFinished | NoticeAttempted) -> None:
-    """A failure rings, and the next success of the same job or contact clears it."""
-    if isinstance(event, JobFinished):
-        subject, what = Subject(rule="job", name=event.operation), f"The job {event.operation}"
-    else:
-        subject = Subject(rule="delivery", name=event.notice.contact)
-        what = f"A message to {event.notice.contact}"
-    if event.outcome == "failed":
-        message = f"{what} failed. {event.message}".strip()
-        failure = Finding(level="failed", time=times.moment(draft.now), message=message)
-        lifecycle.observe(draft, subject, failure)
-    elif event.outcome in ("done", "sent"):
-        lifecycle.observe(draft, subject, None)
-
-
 def _call_the_roll(draft: Draft) -> None:
     """List the board now and then. The longer the list, the rarer, so the log at most doubles."""
-    board: Board = draft.board
+    board = draft.board
     if board.unlisted >= _LIST_EVERY + len(board.open) + len(board.outbox):
         draft.add(BoardListed(board=board))

@@ -4,11 +4,12 @@ from functools import reduce
 from typing import Any
 
 from damtwin.events.catalog import alarms as events
-from damtwin.events.catalog.alarms import Backlog, Board, BoardListed, Span
+from damtwin.events.catalog.alarms import Backlog, Board, BoardListed, Notice, Span
+from damtwin.events.catalog.base import Event
 from damtwin.events.codec import Record
 from damtwin.events.log import Log
 
-KINDS = (
+KINDS: tuple[type[Event], ...] = (
     *events.STEPS,
     *(events.ImportDeferred, events.ImportJudged, events.NoticesQueued, events.NoticeAttempted),
     BoardListed,
@@ -35,10 +36,10 @@ def joined(first: Backlog, second: Backlog) -> Backlog:
     for name in first.spans.keys() & second.spans.keys():
         one, other = first.spans[name], second.spans[name]
         spans[name] = Span(start=min(one.start, other.start), end=max(one.end, other.end))
-    flagged = {
-        rule: tuple(dict.fromkeys((*first.flagged.get(rule, ()), *second.flagged.get(rule, ()))))
-        for rule in first.flagged | second.flagged
-    }
+    flagged = {rule: dict(newest) for rule, newest in first.flagged.items()}
+    for rule, newest in second.flagged.items():
+        known = flagged.setdefault(rule, {})
+        known |= {name: max(time, known.get(name, time)) for name, time in newest.items()}
     return Backlog(after=min(first.after, second.after), spans=spans, flagged=flagged)
 
 
@@ -52,12 +53,30 @@ def _changes(board: Board, record: Record) -> dict[str, Any]:
         case events.ImportJudged():
             return {"deferred": _put(board.deferred, event.source, None)}
         case events.NoticesQueued():
-            queued = {notice.key: notice for notice in event.notices}
+            queued = {
+                new.contact: _with(board.outbox.get(new.contact), new) for new in event.notices
+            }
             return {"routed": event.until, "outbox": board.outbox | queued}
         case events.NoticeAttempted(notice=notice):
-            again = notice if event.outcome == "failed" else None
-            return {"outbox": _put(board.outbox, notice.key, again)}
+            left = _left(board.outbox[notice.contact], event)
+            return {"outbox": _put(board.outbox, notice.contact, left)}
     return {}
+
+
+def _with(waiting: Notice | None, new: Notice) -> Notice:
+    """A contact has one notice, which is due at once whenever there is more to tell."""
+    if waiting is None:
+        return new
+    return waiting.model_copy(update={"steps": waiting.steps | new.steps, "due": new.due})
+
+
+def _left(waiting: Notice, attempt: events.NoticeAttempted) -> Notice | None:
+    """Return what is still to be told. More may have been queued during the attempt."""
+    tried = attempt.notice
+    if attempt.outcome == "failed":
+        return tried.model_copy(update={"steps": waiting.steps})
+    steps = {alarm: at for alarm, at in waiting.steps.items() if tried.steps.get(alarm) != at}
+    return Notice(contact=waiting.contact, steps=steps, due=waiting.due) if steps else None
 
 
 def _put(items: dict[str, Any], key: str, item: object) -> dict[str, Any]:
