@@ -77,7 +77,8 @@ class Client:
         )
         if (rows := max(tables, key=len, default=None)) is None:
             raise ValueError(f"The answer to {operation} has no list of rows. Use `get`.")
-        table = pl.DataFrame(rows, infer_schema_length=None, strict=False)
+        flat = [{key: _cell(value) for key, value in row.items()} for row in rows]
+        table = pl.DataFrame(flat, infer_schema_length=None, strict=False)
         instants = pl.selectors.matches("^(time|recorded)$") & pl.selectors.string()
         return table.with_columns(instants.str.to_datetime("%+", time_zone="UTC"))
 
@@ -177,6 +178,11 @@ class Client:
             else:
                 self._answering = address
                 return answer
+
+
+def _cell(value: Any) -> Any:
+    """A nested table differs from row to row, so a data frame holds it as JSON text."""
+    return as_json(value).decode() if isinstance(value, dict) else value
 
 
 def _query(fields: Answer) -> list[tuple[str, str]]:

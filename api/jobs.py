@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from functools import partial
 
-from damtwin.api.failures import EXPECTED, failure
+from damtwin.api.failures import failure
 from damtwin.api.operations.base import Call
 from damtwin.api.operations.registry import DUE, OPERATIONS
 from damtwin.api.service import Service
@@ -109,11 +109,11 @@ class Jobs:
 async def keep_warm(service: Service) -> None:
     """Solve a what-if for each new model, so that nobody waits for its factorisation."""
     warm, whatif = None, OPERATIONS["whatif"]
+    solve = partial(whatif.run, Call(service, SERVER), whatif.request.model_validate({"level": 0}))
     while True:
-        state = service.state
-        if state.structure and warm != (warm := (state.structure, state.model.version)):
-            with suppress(*EXPECTED):
-                await service.in_thread(
-                    partial(whatif.run, Call(service, SERVER), whatif.request())
-                )
+        model = (service.state.structure, service.state.model.version)
+        if service.state.structure and model != warm:
+            warm = model
+            with suppress(Exception):  # whoever asks for a what-if is told what is wrong
+                await service.in_thread(solve)
         await asyncio.sleep(1)

@@ -15,7 +15,7 @@ from damtwin.twin.requests import Answer, Request
 
 _TEXT, _INTEGER, _OBJECT = {"type": "string"}, {"type": "integer"}, {"type": "object"}
 _ID = {"type": ["integer", "string", "null"]}
-_FILE = {"application/octet-stream": {}}
+_FILE: Answer = {"application/octet-stream": {}}
 _FRAMES: dict[str, Answer] = {
     "result": {"id": _ID, "result": _OBJECT},
     "error": {"id": _ID, "status": _INTEGER, "message": _TEXT},

@@ -65,7 +65,7 @@ async def serving(
         server = await stack.enter_async_context(_answering(service, door, port))
         await stack.enter_async_context(duties.writing(service, server.deposed))
         site.announce(*(announced := (server.local_address, service.gate.local_token)))
-        stack.callback(lambda: site.server() == announced and site.withdraw())
+        stack.callback(lambda: site.withdraw() if site.server() == announced else None)
         yield server
 
 
@@ -111,5 +111,7 @@ async def _answering(service: Service, door: Door, port: int) -> AsyncIterator[S
     async with running(stream.run()), listening(app, door, port) as (port, local_address):
         about = {"address": door.address(port), "writer": service.writes}
         _log.info("Serving.", extra=about)
-        yield Server(door.address(port), port, local_address, service)
-    _log.info("Stopped serving.", extra=about)
+        try:
+            yield Server(door.address(port), port, local_address, service)
+        finally:
+            _log.info("Stopping.", extra=about)

@@ -40,7 +40,7 @@ class Service:
         self.progress_of: dict[int, float] = {}
         self.gate = Gate(self.database, lambda: self.state.users, clock)
         self.health, self.metrics = Health(), Metrics()
-        self._writing = runtime and (runtime, Blocking(runtime))
+        self._writing = (runtime, Blocking(runtime)) if runtime else None
         self._quick, self._long = Worker(url, niceness=2), Worker(url, niceness=10)
         self._threads, self._closing = ThreadPoolExecutor(_THREADS, "operation"), False
         if runtime:

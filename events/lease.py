@@ -4,9 +4,10 @@ import sqlalchemy as sa
 
 from damtwin.events.database import Database
 
+LAPSE_MS = 10_000
 # The database ends a silent session, and its advisory lock with it.
 _RENEW = sa.text(
-    "SELECT set_config('idle_session_timeout', '10s', false),"
+    "SELECT set_config('idle_session_timeout', :lapse, false),"
     " set_config('idle_in_transaction_session_timeout', '30s', false)"
 )
 _HELD = sa.text(
@@ -17,10 +18,10 @@ _HELD = sa.text(
 
 
 def renew(database: Database) -> None:
-    """Keep the claim for ten more seconds, or raise Unavailable."""
+    """Keep the claim for another `LAPSE_MS`, or raise Unavailable."""
     with database.write() as connection:
         if connection.dialect.name == "postgresql":
-            connection.execute(_RENEW)
+            connection.execute(_RENEW, {"lapse": str(LAPSE_MS)})
 
 
 def is_vacant(database: Database) -> bool:

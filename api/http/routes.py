@@ -49,12 +49,12 @@ def refusals(service: Service) -> Middleware:
     requests = service.metrics.requests
 
     @web.middleware
-    async def answer(http: web.Request, handler: Handler) -> web.StreamResponse:
-        began, resource = time.perf_counter(), http.match_info.route.resource
+    async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+        began, resource = time.perf_counter(), request.match_info.route.resource
         try:
-            response = await handler(http)
+            response = await handler(request)
         except Exception as error:
-            response = _refusal(error, http)
+            response = _refusal(error, request)
         route = resource.canonical if resource else "unknown"
         requests(route, response.status).observe(time.perf_counter() - began)
         return response

@@ -10,6 +10,7 @@ from damtwin.api.ws.stream import Stream
 from damtwin.api.ws.updates import Wanted, off_the_loop, updates
 from damtwin.events.errors import Unavailable
 from damtwin.twin import times
+from damtwin.twin.alarms.queries import missed
 from damtwin.twin.errors import Refused
 from damtwin.twin.screen import Screen
 
@@ -68,8 +69,6 @@ class Subscription:
         view, state = await self._stream.picture(self._wanted)
         snapshot = {"id": self._number, "type": "snapshot", "position": view.position}
         if after is not None and self._wanted.takes("alarms"):
-            from damtwin.twin.alarms.queries import missed
-
             snapshot["missed_alarms"] = await asyncio.get_running_loop().run_in_executor(
                 self._stream.past, missed, view, after, self._wanted.sections
             )

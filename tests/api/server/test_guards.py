@@ -1,0 +1,165 @@
+"""Browsers' sessions, TLS and proxies, and the limits on size, rate and connections."""
+
+import datetime
+import ipaddress
+import json
+import socket
+import ssl
+import subprocess
+import urllib.request
+from contextlib import ExitStack
+
+import aiohttp
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ed25519
+
+from damtwin.api import auth
+from damtwin.api.door import Door
+from damtwin.api.http import listening, routes
+from damtwin.api.ws import session
+from damtwin.twin.errors import Refused
+from support.dams import as_json
+from support.sockets import connected, eventually, fetch, serve
+
+SCAN = {"readings": as_json(("PL1", "2026-03-02T10:00", 1.0))}
+
+
+def sign_in(address, token):
+    entered = fetch(address, f"/?token={token}")
+    assert (entered.status, entered.headers["Location"]) == (303, "./")
+    return entered.headers["Set-Cookie"]
+
+
+def test_a_cookie_serves_our_own_page_and_no_other(client):
+    address, given = client.address, sign_in(client.address, client.token)
+    assert "HttpOnly" in given and "SameSite=Strict" in given
+
+    def status(path, body=None, **headers):
+        return fetch(address, path, None, body, Cookie=given.partition(";")[0], **headers).status
+
+    assert status("/api/state") == status("/api/state", Sec_Fetch_Site="same-origin") == 200
+    assert status("/api/readings", SCAN, Origin=address) == 200
+    assert status("/api/state", Sec_Fetch_Site="same-site") == 403
+    assert status("/api/readings", SCAN) == 403
+    for origin in ("http://127.0.0.1:1", "null", address.replace("http", "https")):
+        assert status("/api/readings", SCAN, Origin=origin) == 403
+
+
+async def test_a_websocket_from_another_origin_is_refused(client):
+    with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
+        async with connected(client.address, client.token, origin="https://other.example"):
+            pass
+
+
+def test_the_page_may_load_nothing_from_outside_and_plotly_is_cached(client):
+    policy = fetch(client.address, "/").headers["Content-Security-Policy"]
+    assert "default-src 'self';" in policy and "unsafe-eval" not in policy
+    tag = fetch(client.address, "/static/plotly.min.js").headers["ETag"]
+    assert fetch(client.address, "/static/plotly.min.js", If_None_Match=tag).status == 304
+    assert fetch(client.address, "/static/../server.py").status == 404
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "dam.example"])
+def test_beyond_loopback_takes_tls_or_a_proxy_that_has_it(host):
+    with pytest.raises(Refused, match="unencrypted"):
+        Door(host)
+    with pytest.raises(Refused, match="https://"):
+        Door(host, proxy="http://dam.example")
+    assert Door(host, proxy="https://Dam.example:443/koyna/").origin == "https://dam.example"
+
+
+def test_behind_a_proxy_the_session_is_the_proxys_and_no_token_is_logged(dam):
+    token = dam.token("admin")
+    with serve(dam, "--proxy", "https://dam.example/koyna", stderr=subprocess.PIPE) as server:
+        cookie = sign_in(server.address, token)
+        assert "Secure" in cookie and "Path=/koyna/" in cookie
+        for origin, status in (("https://dam.example", 200), (server.address, 403)):
+            headers = {"Cookie": cookie.partition(";")[0], "Origin": origin}
+            assert fetch(server.address, "/api/readings", None, SCAN, **headers).status == status
+        with socket.create_connection(("127.0.0.1", server.port)) as raw:
+            raw.sendall(b"GET /health HTTP/1.1\r\nHost: a\r\n\r\n")
+            raw.recv(1000)
+            raw.sendall(f"GET /?token={token} garbled\r\n\r\n".encode())
+            raw.recv(1000)
+        server.terminate()
+        log = server.stderr.read()
+    assert "[token]" in log and token not in log
+    entries = [json.loads(line) for line in log.splitlines()]
+    assert entries[0]["address"] == server.address and entries[-1]["message"] == "Stopping."
+
+
+def self_signed(path):
+    key, name = ed25519.Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    path.write_bytes(private + draft.add_extension(names, False).sign(key, None).public_bytes(pem))
+    return path
+
+
+async def test_tls_carries_requests_and_the_stream_and_the_command_line_still_writes(dam, tmp_path):
+    pem, token = self_signed(tmp_path / "dam.pem"), dam.token("viewer")
+    trust = ssl.create_default_context(cafile=pem)
+    with serve(dam, "--certificate", pem) as server:
+        assert server.address.startswith("https://")
+        assert json.load(urllib.request.urlopen(f"{server.address}/health", context=trust))["ok"]
+        async with connected(server.address, token, ssl=trust) as peer:
+            await peer.ask("subscribe")
+            dam.cli("record", "PL1", "--value", 3)
+            assert (await peer.next())["sensors"]["PL1"]["value"] == 3
+    with pytest.raises(Refused, match="PEM certificate"):
+        Door(certificate=dam.site.description).tls()
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status"),
+    [
+        (b"", {"Content_Length": str(1 << 40)}, 413),
+        (b"{", {}, 400),
+        (b"[" * 100_000, {}, 400),
+        (b"{}", {"Content_Length": "50"}, 400),
+    ],
+    ids=["too large", "malformed", "nested", "never finished"],
+)
+def test_a_bad_body_gets_one_message(client, monkeypatch, body, headers, status):
+    monkeypatch.setattr(routes, "SILENCE_S", 0.1)
+    response = fetch(client.address, "/api/readings", client.token, body, **headers)
+    assert (response.status, list(response.answer)) == (status, ["message"])
+
+
+def test_one_users_flood_is_refused_and_holds_up_nobody_else(client, monkeypatch):
+    viewer, logger = (
+        client.post("users.add", name=r, role=r)["token"] for r in ("viewer", "logger")
+    )
+    monkeypatch.setattr(auth, "REQUESTS_A_SECOND", 0.01)
+    monkeypatch.setattr(auth, "BURST", 4.5)
+    statuses = [fetch(client.address, "/api/me", viewer).status for _ in range(7)]
+    assert statuses == [200] * 5 + [429] * 2
+    assert {fetch(client.address, "/api/readings", logger, SCAN).status for _ in range(20)} == {200}
+
+
+async def test_a_token_holds_only_so_many_sockets(client, monkeypatch):
+    monkeypatch.setattr(session, "MOST_SOCKETS", 1)
+    async with connected(client.address, client.token):
+        with pytest.raises(aiohttp.WSServerHandshakeError, match="429"):
+            async with connected(client.address, client.token):
+                pass
+
+
+def test_connections_are_limited_and_idle_ones_make_room(dam, monkeypatch):
+    monkeypatch.setattr(listening, "MOST_CONNECTIONS", 2)
+    monkeypatch.setattr(listening, "IDLE_S", 1)
+    with dam.served() as client, ExitStack() as stack:
+        where = ("127.0.0.1", client.server.port)
+        idle = [stack.enter_context(socket.create_connection(where, 10)) for _ in range(2)]
+        stack.enter_context(socket.create_connection(where, 10))
+        with pytest.raises(ConnectionError):
+            eventually(lambda: not fetch(client.address, "/health"), 0.8)
+        assert [each.recv(1) for each in idle] == [b"", b""]
+        assert fetch(client.address, "/health").status == 200
