@@ -2,7 +2,7 @@
 
     python benchmarks/whatif.py speed    # repeated what-ifs, over the websocket and in process
     python benchmarks/whatif.py stream   # the live stream's delay, with and without solves
-    python benchmarks/whatif.py large    # 190,000 tetrahedra: time and peak memory
+    python benchmarks/whatif.py large    # over 190,000 tetrahedra: time and peak memory
 
 The dam and its readings are simulated. CalculiX gets plain eight-node bricks, its fastest.
 """

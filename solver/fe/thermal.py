@@ -7,7 +7,7 @@ which each time step is exact for temperatures that are linear between their sam
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,36 +66,23 @@ class Weather:
 
 
 @dataclass(frozen=True, eq=False)
-class Temperatures:
-    """The field at every step: `shapes` (nodes of the layers, any) times `states` (steps, any)."""
+class Conduction:
+    """x' + matrix x = source (air, water), for the shares x of `shapes` (nodes of `layers`, any).
+
+    There is a matrix, a source and a stepper for each stage of the reservoir. `uniform` is the x
+    of 1 C everywhere.
+    """
 
     layers: Layered
     shapes: Array
-    states: Array
-
-    def at(self, points: ArrayLike) -> Array:
-        """Return the temperatures (steps, points), NaN at a point outside the conducting zones."""
-        return self.states @ self.layers.at(points, self.shapes).T
-
-    def nodal(self, step: int) -> Array:
-        """Return the temperature at the structural nodes, NaN outside the conducting zones."""
-        return self.layers.on_coarse_nodes(self.shapes @ self.states[step])
-
-    def equivalent(self, step: int, reference: float = 0.0) -> Array:
-        """Return the nodal rise above `reference` that deforms the structure as the true one does.
-
-        It is the least-squares fit to the true field, whose skin the structural cells cannot
-        follow. Give the zones that do not conduct no expansion: they share nodes with the rest.
-        """
-        inside = self._fitted_shapes.any(axis=1)
-        return np.asarray(self._fitted_shapes @ self.states[step] - reference * inside)
-
-    def response(self, weights: Array) -> Array:
-        """Return (steps, sensors) from adjoint `weights` (sensors, structural nodes), per K."""
-        return np.asarray(self.states @ (weights @ self._fitted_shapes).T)
+    matrices: Array
+    sources: Array
+    steppers: list[Array]
+    uniform: Array
 
     @cached_property
-    def _fitted_shapes(self) -> Array:
+    def fitted(self) -> Array:
+        """The least-squares fit of each shape on the structural nodes."""
         coarse, fine = self.layers.coarse, self.layers.mesh
         rule = cell_rule(fine)
         points = (rule.values @ self.layers.corners).reshape(-1, fine.dimension)
@@ -107,6 +94,40 @@ class Temperatures:
         mass = weighted @ on_coarse
         outside = sparse.diags_array((mass.diagonal() == 0).astype(float))
         return factorize(sparse.csr_array(mass + outside))((weighted @ on_fine) @ self.shapes)
+
+
+@dataclass(frozen=True, eq=False)
+class Temperatures:
+    """The field at every step: the shapes of `conduction` times `states` (steps, any)."""
+
+    conduction: Conduction
+    states: Array
+
+    @property
+    def layers(self) -> Layered:
+        """The cells on which heat is conducted."""
+        return self.conduction.layers
+
+    def at(self, points: ArrayLike) -> Array:
+        """Return the temperatures (steps, points), NaN at a point outside the conducting zones."""
+        return self.states @ self.layers.at(points, self.conduction.shapes).T
+
+    def nodal(self, step: int) -> Array:
+        """Return the temperature at the structural nodes, NaN outside the conducting zones."""
+        return self.layers.on_coarse_nodes(self.conduction.shapes @ self.states[step])
+
+    def equivalent(self, step: int, reference: float = 0.0) -> Array:
+        """Return the nodal rise above `reference` that deforms the structure as the true one does.
+
+        It is the least-squares fit to the true field, whose skin the structural cells cannot
+        follow. Give the zones that do not conduct no expansion: they share nodes with the rest.
+        """
+        inside = self.conduction.fitted.any(axis=1)
+        return np.asarray(self.conduction.fitted @ self.states[step] - reference * inside)
+
+    def response(self, weights: Array) -> Array:
+        """Return (steps, sensors) from adjoint `weights` (sensors, structural nodes), per K."""
+        return np.asarray(self.states @ (weights @ self.conduction.fitted).T)
 
 
 def _sampling(mesh: Mesh, cells: Indices, values: Array) -> sparse.csr_array:
@@ -127,28 +148,45 @@ def conduct(
     Without a uniform `initial` temperature, the record's first year is taken to have gone before.
     """
     heat = properties or HeatProperties()
-    layers = _layers(mesh, zones, weather, heat)
-    levels, stage = _stages(layers.mesh, weather.level)
+    levels, stage = _stages(_layers(mesh, tuple(zones), weather.step, heat).mesh, weather.level)
+    slowest = min(YEAR, weather.step * len(weather.air)) / 5
+    system = _conduction(mesh, tuple(zones), heat, tuple(levels), (weather.step, slowest))
+    start = None if initial is None else initial * system.uniform
+    return Temperatures(system, _march(system, stage, weather, start))
+
+
+@lru_cache(maxsize=1)  # a record that grows by a day seldom changes any of these
+def _conduction(
+    mesh: Mesh,
+    zones: tuple[str, ...],
+    heat: HeatProperties,
+    stages: tuple[float, ...],
+    seconds: tuple[float, float],
+) -> Conduction:
+    """Return the equations for changes that take between the two `seconds`."""
+    layers, levels = _layers(mesh, zones, seconds[0], heat), np.array(stages)
     wet = areas_below(layers.mesh, "upstream", levels)
     whole = sum(areas_below(layers.mesh, name, np.array([np.inf])) for name in ("upstream", "dry"))
     # The conductance in W/K from each node to the air and to the water: (stages, nodes, 2).
     films = np.stack([heat.air_film * (whole - wet).T, heat.water_film * wet.T], axis=2)
     conduction, storage = diffusion_matrices(layers.mesh, heat.conductivity)
     capacity = heat.capacity * storage
-    shapes = _basis(conduction, capacity, films, weather)
+    shapes = _basis(conduction, capacity, films, *seconds)
     inner, skin = shapes.T @ (conduction @ shapes), films.any(axis=(0, 2))
     outer, films = shapes[skin], films[:, skin]
     matrices = np.array([inner + outer.T * film.sum(axis=1) @ outer for film in films])
-    start = None if initial is None else initial * capacity.sum(axis=0) @ shapes
-    return Temperatures(layers, shapes, _march(matrices, outer.T @ films, stage, weather, start))
+    sources = outer.T @ films
+    steppers = [_stepper(*pair, seconds[0]) for pair in zip(matrices, sources, strict=True)]
+    return Conduction(layers, shapes, matrices, sources, steppers, capacity.sum(axis=0) @ shapes)
 
 
-def _layers(mesh: Mesh, zones: Sequence[str], weather: Weather, heat: HeatProperties) -> Layered:
+@lru_cache(maxsize=1)
+def _layers(mesh: Mesh, zones: tuple[str, ...], step: float, heat: HeatProperties) -> Layered:
     if not zones or not set(zones) <= set(mesh.zones):
         raise ModelError(f"Heat needs some of the zones {list(mesh.zones)}, not {list(zones)}.")
     cells = np.flatnonzero(np.isin(mesh.zone, [mesh.zones.index(zone) for zone in zones]))
     diffusivity = heat.conductivity / heat.capacity
-    layers = exposed_layers(mesh, cells, 0.7 * np.sqrt(diffusivity * weather.step))
+    layers = exposed_layers(mesh, cells, 0.7 * np.sqrt(diffusivity * step))
     reached, wave = surface_layer(layers.mesh), np.sqrt(diffusivity * YEAR / np.pi)
     if reached > wave / 2:
         raise ModelError(
@@ -168,15 +206,18 @@ def _stages(mesh: Mesh, level: Array) -> tuple[Array, Indices]:
 
 
 def _basis(
-    conduction: sparse.csr_array, capacity: sparse.csr_array, films: Array, weather: Weather
+    conduction: sparse.csr_array,
+    capacity: sparse.csr_array,
+    films: Array,
+    step: float,
+    slowest: float,
 ) -> Array:
     """Return capacity-orthonormal shapes that span the response to each stage's air and water."""
     matrix = conduction + sparse.diags_array(films[-1].sum(axis=1))
     sources = np.column_stack([films[-1], np.diff(films[:, :, 1], axis=0).T])
     sources = _orthonormal(sources, sources)
-    slowest = min(YEAR, weather.step * len(weather.air)) / 5
     shapes = np.empty((len(sources), 0))
-    for rate in (0, *np.geomspace(1 / slowest, 1 / weather.step, 3)):
+    for rate in (0, *np.geomspace(1 / slowest, 1 / step, 3)):
         solve, loads = factorize(sparse.csr_array(matrix + rate * capacity)), sources
         for _ in range(3):
             new = solve(loads)
@@ -195,11 +236,9 @@ def _orthonormal(vectors: Array, weighted: Array) -> Array:
     return np.asarray(vectors @ (scale[:, None] * turns[:, kept] / np.sqrt(sizes[kept])))
 
 
-def _march(
-    matrices: Array, sources: Array, stage: Indices, weather: Weather, start: Array | None
-) -> Array:
-    """Return the states of x' + matrix x = source (air, water), each taken at the step's stage."""
-    steppers = [_stepper(*pair, weather.step) for pair in zip(matrices, sources, strict=True)]
+def _march(system: Conduction, stage: Indices, weather: Weather, start: Array | None) -> Array:
+    """Return the states, with the equations of each step's stage."""
+    matrices, sources, steppers = system.matrices, system.sources, system.steppers
     ambient = np.column_stack([weather.air, weather.water])
     steps = np.arange(1, len(ambient))
     if start is None:

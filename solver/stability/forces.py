@@ -4,6 +4,7 @@ A force is the triple (downstream N, downward N, restoring moment about the toe 
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -77,7 +78,7 @@ class Loading:
 
 
 def _require(name: str, value: float, low: float = -np.inf, high: float = np.inf) -> None:
-    if not (np.isfinite(value) and low <= value <= high):
+    if not (math.isfinite(value) and low <= value <= high):
         raise ModelError(f"The {name} is {value}; give a finite number from {low} to {high}.")
 
 

@@ -66,9 +66,8 @@ def bands(model: Current, case: Case) -> dict[str, Answer]:
 
     def read(moduli: Array) -> Array:
         values = [np.sum([*model.reduced.read(each, moduli).values()], axis=0) for each in loads]
-        return (
-            np.array([values[0], *(values[0] - each for each in values[1:])]) * model.unit_factors
-        )
+        changes = [values[0] - today for today in values[1:]]
+        return np.asarray(np.array([values[0], *changes]) * model.unit_factors)
 
     widths = np.transpose(np.asarray(half_widths(model, read))).tolist()
     return {
