@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 _TYPES = {None: "success", "notice": "info", "warning": "warning", "critical": "failure"}
 
-# Apprise's own words can quote an address, or a service's reply to it.
-logging.getLogger("apprise").propagate = False
+# Their own words can quote an address, or a service's reply to it.
+logging.getLogger("apprise").disabled = True
+logging.getLogger("urllib3").setLevel(logging.CRITICAL)
 
 
 def address_of(contact: Contact, folder: Path) -> "Apprise":

@@ -1,0 +1,233 @@
+import email
+import email.policy
+import json
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+from aiosmtpd.controller import Controller
+
+from damtwin.api import configuration
+from damtwin.api.notify import routing, watch
+from damtwin.twin.errors import Refused
+from support.alarms import at, opened, piezometers, read, ringing
+from support.dams import as_json
+
+SECRET = "correct-horse-battery"
+LIMITS = piezometers('limits = { high = 200, high_high = 250, deadband = 5 }\nstale_after = "9 h"')
+HOOK = '[[notify.contacts]]\nname = "room"\nurl_env = "HOOK_URL"\n'
+MAIL = '[[notify.contacts]]\nname = "duty"\nurl_file = "mail.url"\n'
+
+
+@pytest.fixture(autouse=True)
+def _quick_and_direct(monkeypatch):
+    monkeypatch.setattr(watch, "_TICK_S", 0.02)
+    monkeypatch.setattr(watch, "_ROUND_S", 0.02)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def hook(monkeypatch):
+    """A local webhook, which quotes the secret in its refusals."""
+    hook = SimpleNamespace(taken=[], status=200)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            hook.taken += [body] * ((status := hook.status) == 200)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(SECRET.encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        monkeypatch.setenv(
+            "HOOK_URL", f"json://me:{SECRET}@127.0.0.1:{server.server_port}/{SECRET}"
+        )
+        yield hook
+        server.shutdown()
+
+
+@pytest.fixture
+def mailbox():
+    """A local SMTP server."""
+    box = SimpleNamespace(taken=[])
+
+    async def take(server, session, envelope):
+        message = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        box.taken.append((envelope.rcpt_tos, message))
+        return "250 OK"
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (server := Controller(SimpleNamespace(handle_DATA=take), "127.0.0.1", port)).start()
+    box.url = f"mailto://127.0.0.1:{port}?from=twin@example.org&to=duty@example.org\n"
+    yield box
+    server.stop()
+
+
+def until(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def send(dam, client, clock, value):
+    dam.clock.set(at(clock))
+    client.send(as_json(("PZ1", at(clock), value)))
+
+
+def deliveries(client, rule="limit"):
+    alarms = (each for each in client.get("alarms.history")["alarms"] if each["rule"] == rule)
+    return [(each["contact"], each["outcome"]) for a in alarms for each in a["deliveries"]]
+
+
+def test_a_restart_or_a_rebuild_tells_nobody_twice(new_dam, hook):
+    dam = opened(new_dam, LIMITS + HOOK)
+    with dam.served() as client:
+        send(dam, client, "10:00", 205)
+        until(lambda: deliveries(client) == [("room", "sent")])
+        client.post("alarms.acknowledge", sensor="PZ1")
+    dam.do("rebuild")
+    with dam.served() as client:
+        list(client.replay(**{"from": at("10:00"), "to": at("10:00")}))
+        send(dam, client, "11:00", 198)
+        send(dam, client, "12:00", 260)
+        until(lambda: len(hook.taken) == 2)
+        dam.clock.set(at("12:16"))
+        until(lambda: len(hook.taken) == 3)
+        send(dam, client, "13:00", 180)
+        until(lambda: len(hook.taken) == 4)
+    assert [(each["title"], each["type"]) for each in hook.taken] == [
+        ("Test dam: WARNING PZ1 high", "warning"),
+        ("Test dam: CRITICAL PZ1 high high", "failure"),
+        ("Test dam: CRITICAL, ESCALATED PZ1 high high", "failure"),
+        ("Test dam: CLEARED PZ1 high high", "success"),
+    ]
+    assert "PZ1 reads 205 kPa; its high limit is 200." in hook.taken[0]["message"]
+
+
+def test_a_failed_delivery_rings_and_is_retried_after_a_restart(new_dam, hook, mailbox, caplog):
+    dam, hook.status = opened(new_dam, LIMITS + HOOK + MAIL), 500
+    (dam.site.folder / "mail.url").write_text(mailbox.url)
+    caplog.set_level("DEBUG")
+    with dam.served() as client:
+        send(dam, client, "10:00", 205)
+        until(lambda: deliveries(client, "delivery") == [("duty", "sent")])
+    assert ("room", "failed") in ringing(dam, "subject", "level")
+    hook.status = 200
+    with dam.served() as client:
+        dam.clock.set(at("10:01"))
+        until(lambda: ("room", "sent") in deliveries(client))
+        assert sorted(deliveries(client)) == [
+            ("duty", "sent"),
+            ("room", "failed"),
+            ("room", "sent"),
+        ]
+    assert ("room", "cleared") in ringing(dam, "subject", "state")
+    assert len(hook.taken) == 1
+    stored = b"".join(entry.state for entry in dam.host.twin.log.entries()).decode()
+    assert SECRET not in stored + caplog.text + str(hook.taken) + "".join(
+        str(m) for _, m in mailbox.taken
+    )
+
+
+def test_users_text_stays_text_in_a_mail(new_dam, mailbox):
+    response = r"Call <b>Zoë</b>\r\nBcc: else@example.org"
+    description = piezometers(f'limits = {{ high = 200, response = "{response}" }}') + MAIL
+    dam = opened(new_dam, description.replace("Test dam", r"Möhne\u2028Bcc: else@example.org"))
+    (dam.site.folder / "mail.url").write_text(mailbox.url)
+    read(dam, "10:00", 205)
+    with dam.served():
+        until(lambda: mailbox.taken)
+    ((recipients, message),) = mailbox.taken
+    assert (recipients, message["Bcc"]) == (["duty@example.org"], None)
+    assert message["Subject"] == "Möhne Bcc: else@example.org: WARNING PZ1 high"
+    assert "Call <b>Zoë</b> Bcc: else@example.org" in message.get_body(["plain"]).get_content()
+    assert not any(
+        "<b>" in p.get_content() for p in message.walk() if "html" in p.get_content_type()
+    )
+
+
+def test_a_first_server_tells_of_what_still_waits_in_one_message(new_dam, hook):
+    names = [f"PZ{number}" for number in range(30)]
+    dam = opened(new_dam, piezometers("limits = { high = 200 }", names) + HOOK)
+    dam.send(*((name, at("10:00"), 230) for name in names))
+    dam.do("alarms.acknowledge", sensor="PZ0")
+    dam.clock.set(at("2026-04-01T00:00"))
+    ringing(dam)
+    with dam.served():
+        until(lambda: hook.taken)
+    ((title, body),) = [(each["title"], each["message"]) for each in hook.taken]
+    assert title.endswith("and 28 more")
+    assert "PZ0 " not in body
+
+
+ROUTED = """
+[notify]
+contacts = [
+  { name = "technician", url_env = "A", user = "tech" },
+  { name = "engineer", url_env = "B", role = "Engineer", department = "Safety" },
+  { name = "director", url_env = "C", role = "viewer", department = "Management" },
+]
+routes = [
+  { concerns = "instrument", departments = "instrumentation" },
+  { concerns = "behaviour", departments = "safety", roles = "engineer" },
+  { severity = "critical", escalated = true, contacts = "director" },
+]
+"""
+
+
+def test_routes_go_by_department_role_and_severity(new_dam):
+    dam = opened(new_dam, LIMITS + ROUTED)
+    dam.do("users.add", name="tech", role="operator", department="Instrumentation")
+    settings = configuration.read(dam.site.description).notify
+
+    def told(rule, clock):
+        dam.clock.set(at(clock))
+        ringing(dam)
+        state = dam.host.twin.state
+        return [
+            c.name for c in routing.recipients(settings, state, state.alarms.open[f"{rule}:PZ1"])
+        ]
+
+    read(dam, "10:00", 205)
+    assert told("limit", "10:00") == told("limit", "10:20") == ["engineer"]
+    read(dam, "10:30", 260)
+    assert (told("limit", "10:30"), told("limit", "10:46")) == (
+        ["engineer"],
+        ["engineer", "director"],
+    )
+    assert told("stale", "19:31") == ["technician"]
+    dam.do("users.remove", name="tech")
+    assert (told("stale", "19:32"), told("stale", "19:50")) == ([], ["engineer", "director"])
+
+
+def test_settings_that_reach_nobody_ring_at_the_start_and_show_no_secret(new_dam, caplog):
+    dam = opened(new_dam, LIMITS + HOOK.replace("HOOK_URL", f"json://{SECRET}@127.0.0.1"))
+    with dam.served() as client:
+        (alarm,) = client.get("alarms")["alarms"]
+    assert "url_env of room names is not set" in alarm["message"]
+    for typed in (f'url = "json://{SECRET}@127.0.0.1"', f"url_env = json://{SECRET}@127.0.0.1"):
+        with pytest.raises(Refused) as refusal:
+            dam.describe(f'{LIMITS}[[notify.contacts]]\nname = "room"\n{typed}')
+        assert SECRET not in str(refusal.value) + str(alarm) + caplog.text
+    dam.describe(LIMITS)
+    with dam.served() as client:
+        until(lambda: not any(each["active"] for each in client.get("alarms")["alarms"]))
+
+
+def test_a_source_that_stays_down_rings(new_dam):
+    dam = opened(new_dam, LIMITS + '[sources.folder]\nname = "inbox"\npath = "absent"\n')
+    with dam.served() as client:
+        until(lambda: client.get("alarms.history")["alarms"])
+        assert client.get("alarms")["alarms"] == []
+        dam.clock.set(at("10:03"))
+        until(lambda: [each["subject"] for each in client.get("alarms")["alarms"]] == ["inbox"])

@@ -1,0 +1,39 @@
+"""A day in a control room: piezometers, and times of day on 2 March 2026."""
+
+from support.dams import Clock
+
+
+def at(time):
+    """Return a time of that day, or a whole date and time, in ISO 8601."""
+    return f"{time}Z" if "T" in time else f"2026-03-02T{time}Z"
+
+
+def piezometers(extra, names=("PZ1",), head=""):
+    """Return a dam.toml whose piezometers all have the `extra` keys."""
+    table = '[[sensors]]\nid = "{}"\nkind = "pressure"\nunit = "kPa"\nsection = "B07"\n'
+    return f'name = "Test dam"\n{head}\n' + "".join(table.format(n) + f"{extra}\n" for n in names)
+
+
+def opened(new_dam, description, time="10:00"):
+    """Return a dam that was described at this time."""
+    (clock := Clock()).set(at(time))
+    return new_dam(description, clock)
+
+
+def read(dam, time, value, sensor="PZ1"):
+    """Move the clock on, and send the reading of that moment."""
+    dam.clock.set(at(time))
+    return dam.send((sensor, at(time), value))
+
+
+def ringing(dam, *keys, **fields):
+    """Return some keys of the open alarms; by default the level and the state."""
+    rows = dam.do("alarms", **fields)["alarms"]
+    return [tuple(row[key] for key in keys or ("level", "state")) for row in rows]
+
+
+def steps(dam, *keys):
+    """Return the name of every step that an alarm took, or some keys of it, in order."""
+    taken = (step for alarm in dam.do("alarms.history")["alarms"] for step in alarm["steps"])
+    taken = sorted(taken, key=lambda step: step["position"])
+    return [tuple(step[key] for key in keys) if keys else step["step"] for step in taken]

@@ -1,0 +1,119 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from damtwin.events.catalog.materials import ModelUpdated, Modulus
+from damtwin.twin import times
+from damtwin.twin.requests import Decision, Request
+from damtwin.twin.rules import jobs
+from support import behaviour
+from support.alarms import at, opened, piezometers, read, ringing, steps
+
+FORTY = [f"PZ{number}" for number in range(1, 41)]
+SECTION = """
+[geometry]
+kind = "section"
+outline = [[0, 0], [70, 0], [15, 100], [0, 100]]
+[materials.concrete]
+modulus_gpa = 30
+"""
+
+
+def active(dam):
+    return sorted(row[:2] for row in ringing(dam, "subject", "level", "active") if row[2])
+
+
+def test_silence_clears_nothing_and_is_noticed(new_dam):
+    extra = 'stale_after = "3 h"\nlimits = { high = 200 }\nno_data = [-7999]'
+    dam = opened(new_dam, piezometers(extra, FORTY[:3]))
+    read(dam, "10:00", 230)
+    for time in ("10:00", "12:00", "14:00"):
+        read(dam, time, 90, "PZ2")
+    read(dam, "14:01", -7999)
+    assert active(dam) == [("PZ1", "high"), ("PZ1", "stale"), ("PZ3", "stale")]
+    assert "cleared" not in steps(dam)
+    dam.send(("PZ3", at("10:30"), 90))
+    assert ("PZ3", "stale") in active(dam)
+    read(dam, "14:02", 90, "PZ3")
+    assert steps(dam)[-1] == "cleared"
+
+
+def test_a_dead_logger_is_one_alarm_and_its_return_is_none(new_dam):
+    dam = opened(new_dam, piezometers('interval = "1 h"\nlogger = "Gallery"', FORTY))
+    dam.clock.set(at("10:01"))
+    dam.send(*((name, at(f"10:00:{second:02}"), 90) for second, name in enumerate(FORTY)))
+    for time in ("12:00:01", "12:00:20", "15:00"):
+        dam.clock.set(at(time))
+        assert active(dam) == [("Gallery", "dead")]
+        dam.close()
+    for name in FORTY[:-1]:
+        read(dam, "15:00", 90, name)
+        assert active(dam) == []
+    dam.clock.set(at("15:06"))
+    assert active(dam) == [("PZ40", "stale")]
+
+
+def test_a_gauge_out_of_range_is_a_fault_and_not_a_pressure(new_dam):
+    extra = 'calibration = { kind = "linear", valid = [1, 500] }\nlimits = { high = 200 }'
+    dam = opened(new_dam, piezometers(extra))
+    read(dam, "10:00", 100)
+    read(dam, "10:01", 9999)
+    assert ringing(dam, "level", "concern", "value") == [("out_of_range", "instrument", 9999)]
+    read(dam, "10:02", 100)
+    assert active(dam) == []
+
+
+def test_a_failed_job_rings_until_it_succeeds(dam):
+    for end, wanted in (
+        (partial(jobs.decide_fail, message="No data."), [("fit", "failed")]),
+        (partial(jobs.decide_finish, found={}), []),
+    ):
+        number = dam.host.pen.execute(partial(jobs.decide_start, "fit", Request()), "tester")["job"]
+        dam.host.pen.execute(lambda v, now, e=end, n=number: e(n, view=v, now=now), "tester")
+        assert active(dam) == wanted
+
+
+def test_lone_outliers_are_quiet_and_a_cluster_rings(new_dam):
+    dam, values = new_dam(piezometers("")), np.random.default_rng(1).normal(100, 0.1, 400)
+    values[[200, 300]] += 50
+    values[[390, 392, 393]] += (50, -60, 70)
+    readings = [("PZ1", times.text(k * times.HOUR), value) for k, value in enumerate(values)]
+    for start, end, wanted in ((0, 201, 0), (201, 393, 0), (393, 394, 1), (394, 400, 0)):
+        dam.send(*readings[start:end])
+        assert active(dam) == [("PZ1", "outlier")] * wanted
+
+
+@pytest.mark.parametrize("fault", ["step", "drift", "frozen", None])
+def test_a_lasting_fault_rings_once_the_model_finds_it(new_dam, fault):
+    dam, truth = new_dam(behaviour.site("PL1")), behaviour.simulate(5)
+    values, first = truth.values.copy(), 1461
+    match fault:
+        case "step":
+            values[-20:] += 3
+        case "drift":
+            values[first:] += np.linspace(0, 4, values.size - first)
+        case "frozen":
+            values[-60:] = values[-60]
+    rows = behaviour.table(truth.times, behaviour.loads_of(truth) | {"PL1": values})
+    dam.host.pen.record([behaviour.command(rows[: 3 * first])])
+    dam.do("fit", model="hst")
+    dam.host.pen.record([behaviour.command(rows[3 * first :])])
+    assert ("PL1", fault) in active(dam) if fault else active(dam) == []
+    if fault == "frozen":
+        dam.send(("PL1", times.text(truth.times[-1] + times.DAY), truth.values[-1]))
+        assert ("PL1", "frozen") not in active(dam)
+
+
+def test_lost_stiffness_rings_and_rings_again_when_it_is_severe(new_dam):
+    dam = new_dam('name = "Test dam"' + SECTION)
+    for modulus in (29.5, 27, 21, 30):
+        found = Modulus(modulus_gpa=modulus, low_gpa=modulus - 0.5, high_gpa=modulus + 0.5)
+        sections = {"dam": {"concrete": found}}
+        update = ModelUpdated(moduli_gpa={"concrete": modulus}, inputs=None, sections=sections)
+        dam.host.pen.execute(lambda *_, update=update: Decision([update]), "tester")
+    assert steps(dam, "step", "level", "value") == [
+        ("raised", "loss", pytest.approx(10)),
+        ("worsened", "loss_severe", pytest.approx(30)),
+        ("cleared", "loss_severe", pytest.approx(30)),
+    ]
