@@ -16,7 +16,7 @@ from damtwin.solver.predict.curve import Curve
 from damtwin.solver.predict.detection import Detector
 from damtwin.solver.predict.factors import Factors, Frame, loads_of
 from damtwin.solver.predict.learned import SEQUENCE_DAYS, Learned
-from damtwin.solver.predict.loads import DAY, Array, Mask, Times
+from damtwin.solver.predict.loads import DAY, YEAR, Array, Mask, Times
 
 _FORMAT = 1
 
@@ -54,7 +54,8 @@ class Predictor:
 
     It was fitted on `count` readings from `start` to `end`. `scores` come from rolling-origin
     validation, from the loads alone, and `notes` say what could not be used or identified.
-    `half_width` is that of the 95% band in validation, which looked up to `horizon` ahead.
+    The 95% band has the `half_width` of the fit's own residuals at `end`. From there its square
+    grows by `widening` a year, as the errors of a random walk do.
     """
 
     model: str
@@ -67,7 +68,7 @@ class Predictor:
     behaviour: Behaviour
     detector: Detector
     half_width: float
-    horizon: int
+    widening: float
     ranges: dict[str, tuple[float, float]]
     valid_until: int | None
 
@@ -95,8 +96,10 @@ class Predictor:
         for name, (low, high) in self.ranges.items():
             distance = np.abs(factors.factor(name, self.frame) - (low + high) / 2)
             excess = np.fmax(excess, distance / (high - low) - 0.5)
-        beyond = np.maximum((factors.times - self.end) / (1.5 * self.horizon), 0)
-        half = self.half_width * np.sqrt(1 + beyond**2) * (1 + 5 * excess)
+        years = (
+            np.maximum(np.maximum(factors.times - self.end, self.start - factors.times), 0) / YEAR
+        )
+        half = np.sqrt(self.half_width**2 + self.widening * years) * (1 + 5 * excess)
         outside = excess > 0
         if self.valid_until is not None:
             outside |= factors.times >= self.valid_until

@@ -128,6 +128,7 @@ def _events(
                     time=times.moment(time),
                     manual=new.channels[new.channel[index]] != sensor.id,
                     raw=known.raw.item(row),
+                    value=value,
                     baseline=baseline,
                     threshold=limit.item(row),
                     test=str(fault.name).lower(),
