@@ -178,7 +178,7 @@ def _compare(given: Data, degree: int) -> None:
         peer = peer or (seconds, errors)
         print(
             f"  {name}: {seconds:.2f} s, {peer[0] / seconds:.1f}x, {np.median(errors):.1e}; "
-            f"the worst mode has {(errors / peer[1]).max():.2f} times the error of lars_path"
+            f"better in {(errors < peer[1]).sum()} modes, at worst {(errors / peer[1]).max():.2f}x"
         )
 
 

@@ -29,12 +29,8 @@ def main() -> None:
     points = latin_hypercube(SAMPLES, field.variables, np.random.default_rng(0))
     exact, tasks = pose(body, MODES).exact, np.split(field.multipliers(points), SAMPLES // 4)
     seconds, found = {}, {}
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
         os.environ["DAMTWIN_SCHEDULER"] = cluster.scheduler_address
         client.run(exact, tasks[0][:1])  # loads the libraries
         for workers in (2, 1):
@@ -42,9 +38,7 @@ def main() -> None:
             start = time.perf_counter()
             found[workers] = joined(spread(call, exact, tasks), SAMPLES).frequencies
             seconds[workers] = time.perf_counter() - start
-            print(
-                f"{len(client.nthreads())} working: {seconds[workers]:.1f} s for {SAMPLES} samples"
-            )
+            print(f"{len(client.nthreads())} working: {seconds[workers]:.1f} s")
     print(f"Two workers are {seconds[1] / seconds[2]:.2f} times as fast as one.")
     print(f"Their frequencies differ by {np.abs(found[2] / found[1] - 1).max():.0e} at most.")
 

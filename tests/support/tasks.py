@@ -18,3 +18,9 @@ class Counted:
 def slow_square(shared, number):
     time.sleep(0.05)
     return number**2, os.getpid(), shared.copy
+
+
+def fatal_elsewhere(home, number):
+    if number == 2 and os.getpid() != home:
+        os._exit(1)
+    return number

@@ -1,18 +1,22 @@
 """Spreading independent tasks over processes. Results never depend on how many there are."""
 
+import logging
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from typing import Any, TypeVar
 
 _Shared = TypeVar("_Shared")
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+_Work = Callable[[Any, Any], Any]
 
+_log = logging.getLogger(__name__)
 _shared: Any = None
 
 
@@ -22,17 +26,15 @@ def spread(
     """Yield `work(shared, task)` for each task, in order. Each process is sent `shared` once.
 
     The processes are this machine's, or those of the Dask scheduler that DAMTWIN_SCHEDULER names.
-    What a lost cluster leaves undone is done here. Starting takes about a second, so this is for
+    What lost ones leave undone is done here. Starting takes about a second, so this is for
     work that takes several.
     """
     done = 0
-    if address := os.environ.get("DAMTWIN_SCHEDULER", "").strip():
-        from damtwin.twin.studies.cluster import on_cluster
-
-        for result in on_cluster(address, work, shared, tasks):
+    for place in (_on_cluster, _on_this_machine):
+        for result in place(work, shared, tasks[done:]):
             done += 1
             yield result
-    yield from _on_this_machine(work, shared, tasks[done:])
+    yield from map(partial(work, shared), tasks[done:])
 
 
 def end_with_parent() -> None:
@@ -47,16 +49,22 @@ def end_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _on_this_machine(
-    work: Callable[[_Shared, _Task], _Result], shared: _Shared, tasks: Sequence[_Task]
-) -> Iterator[_Result]:
+def _on_cluster(work: _Work, shared: object, tasks: Sequence[Any]) -> Iterator[Any]:
+    if address := os.environ.get("DAMTWIN_SCHEDULER", "").strip():
+        from damtwin.twin.studies.cluster import on_cluster
+
+        yield from on_cluster(address, work, shared, tasks)
+
+
+def _on_this_machine(work: _Work, shared: object, tasks: Sequence[Any]) -> Iterator[Any]:
     count = min(len(tasks), os.cpu_count() or 1)
     if count < 2:
-        yield from map(partial(work, shared), tasks)
         return
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _receive, (shared,))
     try:
         yield from pool.map(partial(_run, work), tasks)
+    except BrokenProcessPool:
+        _log.warning("A worker process ended, so the work goes on in this one.")
     finally:
         pool.shutdown(cancel_futures=True)
 

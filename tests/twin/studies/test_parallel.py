@@ -15,7 +15,7 @@ from damtwin.twin.studies import cluster
 from damtwin.twin.studies.parallel import spread
 from support import ROOT, missing
 from support.mechanics import wall
-from support.tasks import Counted, slow_square
+from support.tasks import Counted, fatal_elsewhere, slow_square
 
 try:
     import distributed
@@ -65,6 +65,11 @@ def squares(count, after_the_second):
 
 def test_a_local_pool_keeps_the_order():
     assert list(spread(mul, 3, [5, 1, 4])) == [15, 3, 12]
+
+
+def test_a_local_worker_that_dies_loses_no_work(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    assert list(spread(fatal_elsewhere, os.getpid(), range(5))) == [0, 1, 2, 3, 4]
 
 
 def test_a_cluster_gives_the_same_samples_and_outlives_its_workers(dask, caplog):

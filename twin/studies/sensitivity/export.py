@@ -28,7 +28,8 @@ def export(view: View, request: ExportMaps, progress: Progress) -> Answer:
         for index, rows in arrays.items()
     }
     if request.format != "vtu":
-        page = Plots(study, mesh, maps).page(f"{view.state.name}: sensitivity study {position}")
+        dam = view.state.name + " (simulated)" * view.state.simulated
+        page = Plots(study, mesh, maps).page(f"{dam}: sensitivity study {position}")
         return {
             "study": position,
             "media_type": "text/html; charset=utf-8",

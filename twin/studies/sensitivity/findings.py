@@ -72,7 +72,7 @@ class Findings:
 
     def _remedy(self, poor: Sequence[Response]) -> str:
         needed = 4 * self.maps.field.variables
-        crossing = "Modes of nearly the same frequency mix, which no polynomial follows."
+        crossing = "No polynomial follows modes of nearly the same frequency, which mix."
         if self.maps.design.training >= needed or not any(each.direction for each in poor):
             return crossing
         return (

@@ -1,13 +1,13 @@
 """A study's plots, as one web page that needs no network."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
 
 import numpy as np
 from plotly import graph_objects as go
 
-from damtwin.events.catalog.sensitivity import SensitivityStudied
+from damtwin.events.catalog.sensitivity import Place, SensitivityStudied
 from damtwin.solver.mesh.elements import Array
 from damtwin.solver.mesh.model import Mesh
 from damtwin.solver.mesh.skin import skin_of
@@ -37,12 +37,12 @@ class Plots:
         figures += [*self._groups(), self._spectrum(), self._errors(), *self._extras()]
         drawn = (
             figure.update_layout(template="plotly_white", height=560).to_html(
-                full_html=False, include_plotlyjs=not number, config={"displaylogo": False}
+                full_html=False, include_plotlyjs=not number, config={"displayModeBar": False}
             )
             for number, figure in enumerate(figures)
         )
-        settings = (f"{key} {value}" for key, value in self.study.settings.items() if value)
-        lines = [", ".join(settings).replace("_", " "), *self.study.notes]
+        settings = (f"{key}: {value}" for key, value in self.study.settings.items() if value)
+        lines = [", ".join(settings).replace("_", " "), *self.study.notes, *self._advice()]
         return (
             f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
             f'<body style="font-family: sans-serif"><h1>{escape(title)}</h1>'
@@ -62,27 +62,29 @@ class Plots:
             colorscale="RdBu_r" if index == "spearman" else "YlOrRd",
             cmid=0 if index == "spearman" else None,
             flatshading=True,
-            lighting={"ambient": 0.9, "diffuse": 0.2, "specular": 0},
+            lighting={"ambient": 0.9, "diffuse": 0.2, "specular": 0, "facenormalsepsilon": 0},
         )
         buttons = [{"label": name, "args": [{"intensity": [row]}]} for name, row in shown.items()]
-        eye = (
-            {"x": 0, "y": -2.8, "z": 0}
-            if self.mesh.dimension == 2
-            else {"x": 2.2, "y": -0.6, "z": 0.7}
-        )
-        return go.Figure([surface, *self._advice()]).update_layout(
+        eye = (0, -1.7, 0) if self.mesh.dimension == 2 else (1.1, -0.3, 0.35)
+        sides = np.maximum(np.ptp(points, axis=1) / np.ptp(points, axis=1).max(), 0.01)
+        return go.Figure(surface).update_layout(
             title=_TITLES[index],
-            scene={"aspectmode": "data", "camera": {"eye": eye}},
+            scene={"aspectratio": _by_axis(sides), "camera": {"eye": _by_axis(eye)}},
+            margin={"t": 50, "b": 0},
             updatemenus=[{"buttons": buttons}],
-            legend={"orientation": "h"},
         )
 
-    def _advice(self) -> Iterator[go.Scatter3d]:
-        kinds = {"Regions to inspect": self.study.regions, "Next sensors": self.study.next_sensors}
-        for (name, places), symbol in zip(kinds.items(), ("circle-open", "diamond"), strict=True):
-            x, y, z = np.reshape([place.position for place in places], (-1, 3)).T
-            marker = {"symbol": symbol, "color": "navy", "size": 7}
-            yield go.Scatter3d(x=x, y=y, z=z, name=name, mode="markers", marker=marker)
+    def _advice(self) -> Iterator[str]:
+        for region in self.study.regions:
+            yield (
+                f"Inspect within {region.radius:.0f} m of {_where(region)}, which holds "
+                f"{region.share:.0%} of the overall map."
+            )
+        for place in self.study.next_sensors:
+            yield (
+                f"Measuring the modulus at {_where(place)} would explain a further "
+                f"{place.share:.1%} of the variance."
+            )
 
     def _groups(self) -> Iterator[go.Figure]:
         for kind, names in {"section": self.study.sections, "zone": self.study.zones}.items():
@@ -133,3 +135,11 @@ class Plots:
 
 def _chart(traces: list[object], title: str, x: str, y: str) -> go.Figure:
     return go.Figure(traces).update_layout(title=title, xaxis_title=x, yaxis_title=y)
+
+
+def _by_axis(values: Iterable[float]) -> dict[str, float]:
+    return dict(zip("xyz", values, strict=True))
+
+
+def _where(place: Place) -> str:
+    return f"{place.position} in {', '.join(filter(None, (place.section, place.zone)))}"
