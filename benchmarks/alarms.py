@@ -24,7 +24,6 @@ from harness import PER_SECTION, cpu_of, damtwin, names, new_site, server, write
 from damtwin.api.client import Client
 from damtwin.api.site import Site
 from damtwin.twin import times
-from damtwin.twin.alarms.queries import board
 from damtwin.twin.batch import Batch, RecordReadings
 from damtwin.twin.writer import Writer
 
@@ -157,7 +156,7 @@ def past(folder: Path) -> None:
             writer.record([scan(names(20), hour * times.HOUR, np.full(20, 450.0 * (hour % 2)))])
         positions = range(steps - 250, steps, 10)
         took = timeit.timeit(
-            lambda at=positions: [board(writer.twin.view(known=each)) for each in at],
+            lambda at=positions: [writer.twin.view(known=each) for each in at],
             timer=time.process_time,
             number=1,
         )

@@ -14,7 +14,7 @@ from damtwin.events.catalog.sensors import Limits, Sensor, SensorDescribed, Sens
 from damtwin.events.catalog.site import SiteDescribed
 from damtwin.events.codec import Record
 from damtwin.twin import lineage, times
-from damtwin.twin.alarms.queries import board, listed
+from damtwin.twin.alarms.queries import listed
 from damtwin.twin.readings.series import Flag, flag_names
 from damtwin.twin.requests import Answer
 from damtwin.twin.state.dam import State, evolve
@@ -25,7 +25,7 @@ class Screen:
     """The state of some sections, or of all, that can follow the log event by event."""
 
     def __init__(self, view: View, sections: Collection[str] = ()) -> None:
-        self.view = replace(view, state=view.state.but(alarms=board(view)))
+        self.view = view
         self._only = set(sections)
         self._dependants = lineage.dependants(view.state)
         self._times: dict[str, int] = {}

@@ -43,7 +43,8 @@ class Courier:
             await self._route()
         contacts = {each.name: each for each in routing.reachable(settings, service.state)}
         for name, notice in service.state.alarms.outbox.items():
-            if name not in self._under_way and times.instant(notice.due) <= service.clock():
+            is_due = times.instant(notice.due) <= service.clock() or name not in contacts
+            if is_due and name not in self._under_way:
                 self._under_way[name] = asyncio.create_task(
                     self._deliver(contacts.get(name), notice)
                 )

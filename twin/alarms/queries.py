@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-from damtwin.events.catalog.alarms import SEVERITIES, STEPS, Alarm, AlarmStep, Board
+from damtwin.events.catalog.alarms import SEVERITIES, STEPS, Alarm, AlarmStep
 from damtwin.events.codec import Record
 from damtwin.twin import times
 from damtwin.twin.requests import Answer, Query
-from damtwin.twin.state.alarms import recall
 from damtwin.twin.view import View
 
 
@@ -18,12 +17,6 @@ class AlarmsQuery(Query):
     """List only those of this section."""
 
 
-def board(view: View) -> Board:
-    """Return the alarms of any view. They count from when they are recorded."""
-    held = view.state.alarms
-    return held if held.position else recall(view.twin.log, view.recorded_until)
-
-
 def alarms(view: View, query: AlarmsQuery) -> Answer:
     """Return the open alarms, and the sensors that cannot ring because they are out of service."""
     wanted = [view.state.section(query.section)] if query.section else []
@@ -32,7 +25,7 @@ def alarms(view: View, query: AlarmsQuery) -> Answer:
         for sensor in view.state.sensors.values()
         if not sensor.in_service and (not wanted or sensor.section in wanted)
     ]
-    return {"alarms": listed(board(view).open.values(), wanted), "out_of_service": resting}
+    return {"alarms": listed(view.state.alarms.open.values(), wanted), "out_of_service": resting}
 
 
 def listed(among: Iterable[Alarm], sections: Collection[str] = ()) -> list[Answer]:

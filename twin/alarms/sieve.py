@@ -1,11 +1,11 @@
 """Sifting arriving readings for the few that can change an alarm, on arrays.
 
-Each sensor has a band of raw values inside which nothing can ring. It follows from the limits
-alone for a sensor that reports in its own unit. For a calibration or a limit on rate it is drawn
-around the last reading whenever one was judged, and holds until a reading leaves it.
+Each sensor has a band of raw values inside which nothing can ring. For a calibration, a rate or
+a limit by reservoir level it is drawn around the last reading that was judged. It holds until a
+reading leaves it, or until a sensor that it leans on leaves a steady band of its own.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -13,19 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from damtwin.events.catalog.alarms import Span
-from damtwin.events.catalog.calibrations import Calibration, Polynomial, VibratingWire
 from damtwin.events.catalog.readings import ReadingsRecorded
-from damtwin.events.catalog.sensors import Bounds, Sensor
+from damtwin.events.catalog.sensors import Sensor
 from damtwin.twin import lineage, times
-from damtwin.twin.alarms import limits
+from damtwin.twin.alarms import bands, limits
+from damtwin.twin.alarms.bands import NOTHING, Band
 from damtwin.twin.alarms.draft import Foreseen
-from damtwin.twin.loads import load_sensor
-from damtwin.twin.readings.calibration import in_force
 from damtwin.twin.readings.series import Array
 from damtwin.twin.state.dam import State
 
-_ANYTHING, _NOTHING = (-np.inf, np.inf), (np.inf, -np.inf)
-_STEPS = 2.0 ** (np.arange(-80, 40) / 4)
+_STEADY = 1.0
+"""How far a level, a temperature or an air pressure may move, in its unit, and count as steady."""
 
 
 @dataclass(frozen=True)
@@ -37,17 +35,43 @@ class Arrived:
     raw: Array
 
 
+class _Bands:
+    """A band for each sensor, and the time from which it holds."""
+
+    def __init__(self, first: Sequence[Band]) -> None:
+        self.low, self.high = np.array(first).reshape(-1, 2).T.copy()
+        self.since = np.full(len(first), times.BEGINNING)
+
+    def draw(self, number: int, band: Band, since: int) -> None:
+        self.low[number], self.high[number], self.since[number] = *band, since
+
+    def leaving(self, new: Arrived) -> NDArray[np.bool_]:
+        inside = (new.raw >= self.low[new.sensor]) & (new.raw <= self.high[new.sensor])
+        return np.asarray(~inside | (new.time < self.since[new.sensor]))
+
+
 class Sieve:
     """The bands of one register. Being only a short cut, they are never stored."""
 
     def __init__(self, state: State) -> None:
-        self.state, self.names = state, list(state.sensors)
-        self.numbers = {name: number for number, name in enumerate(self.names)}
-        self.feeds = _feeds(state)
-        bands = [self._first_band(sensor) for sensor in state.sensors.values()]
-        self._low, self._high = np.array(bands).reshape(-1, 2).T.copy()
-        self._since = np.full(len(bands), times.BEGINNING)
-        self.is_idle = all(band == _ANYTHING for band in bands)
+        self._state, self._names = state, list(state.sensors)
+        self.numbers = {name: number for number, name in enumerate(self._names)}
+        self.leaning = {
+            sensor.id: sources
+            for sensor in state.sensors.values()
+            if (sources := bands.leans_on(state, sensor) & state.sensors.keys())
+        }
+        links = [
+            (self.numbers[source], self.numbers[name], reach)
+            for name, sources in self.leaning.items()
+            for reach in [_reach(state, (name, *sources))]
+            for source in sources
+        ]
+        self._links = np.array(links, np.int64).reshape(-1, 3).T
+        fixed = [bands.fixed(state, sensor) for sensor in state.sensors.values()]
+        self._normal = _Bands([band or NOTHING for band in fixed])
+        self._steady, self._steady_values = _Bands([NOTHING] * len(fixed)), dict[str, Band]()
+        self.is_idle = all(band == bands.ANYTHING for band in fixed)
 
     def arrived(self, events: Sequence[ReadingsRecorded]) -> Arrived:
         """Return the readings of events as one table."""
@@ -60,122 +84,66 @@ class Sieve:
         kept = void == 0 if void.any() else slice(None)
         return Arrived(sensor[kept], time[kept], raw[kept].view(np.float64))
 
-    def suspects(self, new: Arrived, ringing: Sequence[int]) -> dict[str, Span]:
-        """Return the spans of readings that are outside their band, or of `ringing` sensors."""
-        low = self._low.copy()
-        low[ringing] = np.inf
-        safe = (new.raw >= low[new.sensor]) & (new.raw <= self._high[new.sensor])
-        unsafe = ~safe | (new.time < self._since[new.sensor])
-        if not unsafe.any():
+    def suspects(self, new: Arrived, ringing: NDArray[np.bool_]) -> dict[str, Span]:
+        """Return the spans that must be judged. All the readings of `ringing` sensors must."""
+        unsafe = self._normal.leaving(new) | ringing[new.sensor]
+        if not (self.leaning or unsafe.any()):
             return {}
-        start, end = np.full(low.size, times.END), np.full(low.size, times.BEGINNING)
+        start, end = np.full(ringing.size, times.END), np.full(ringing.size, times.BEGINNING)
         np.minimum.at(start, new.sensor[unsafe], new.time[unsafe])
         np.maximum.at(end, new.sensor, new.time)
-        spans: dict[str, Span] = {}
-        for number in np.flatnonzero(start < times.END).tolist():
-            for name, reach in self._affected(self.names[number]):
-                first, last = start.item(number) - reach, end.item(number) + reach
-                old = spans.get(name) or Span(start=first, end=last)
-                spans[name] = Span(start=min(first, old.start), end=max(last, old.end))
-        return spans
+        if self.leaning:
+            self._spread(new, ringing, start, end)
+        return {
+            self._names[number]: Span(start=start.item(number), end=end.item(number))
+            for number in np.flatnonzero(start < times.END).tolist()
+        }
 
     def redraw(self, view: Foreseen, sensor: Sensor) -> None:
         """Draw the band of a sensor that was just judged, if it is of the kind that moves."""
-        if _is_plain(self.state, sensor) or sensor.id in self.feeds or _leans(self.state, sensor):
+        if sensor.formula or bands.fixed(self._state, sensor):
             return
-        number, last = self.numbers[sensor.id], view.latest(sensor.id)
-        self._low[number], self._high[number] = _NOTHING
-        changes = self.state.changes.get(sensor.id, ())
-        settled = max((times.instant(c.until or c.since) for c in changes), default=times.BEGINNING)
-        if len(last) and np.isfinite(last.value[0]) and settled <= (time := last.time.item()):
-            self._low[number], self._high[number] = _band_around(
-                view, sensor, time, last.raw.item()
+        self._normal.draw(number := self.numbers[sensor.id], NOTHING, times.BEGINNING)
+        sources = self.leaning.get(sensor.id, set())
+        if all(self._is_steady(view, self._state.sensors[name]) for name in sources) and (
+            last := bands.last_reading(view, sensor)
+        ):
+            band = bands.normal(
+                view, sensor, last, {name: self._steady_values[name] for name in sources}
             )
-            self._since[number] = time + 1 if sensor.limits and sensor.limits.rate else settled
+            since = (self._steady.since.item(self.numbers[name]) for name in sources)
+            self._normal.draw(number, band, max([last.time.item(), *since]))
 
-    def _first_band(self, sensor: Sensor) -> tuple[float, float]:
-        if sensor.id in self.feeds or not _is_plain(self.state, sensor):
-            return _NOTHING
-        if not (sensor.limits and sensor.in_service):
-            return _ANYTHING
-        (low, high), (raw_low, raw_high) = _inside(sensor.limits), _inside(sensor.limits.raw)
-        return max(low, raw_low), min(high, raw_high)
+    def _spread(
+        self, new: Arrived, ringing: NDArray[np.bool_], start: times.Times, end: times.Times
+    ) -> None:
+        """Widen the spans of the sensors that lean on one whose readings may matter to them."""
+        (source, leaner, reach), normal = self._links, self._normal
+        moved = np.bincount(new.sensor[self._steady.leaving(new)], minlength=ringing.size) > 0
+        self._steady.low[moved], normal.low[leaner[moved[source]]] = np.inf, np.inf
+        first = np.full(ringing.size, times.END)
+        np.minimum.at(first, new.sensor, new.time)
+        holds = (normal.low <= normal.high) & ~ringing
+        matters = (first[source] < times.END) & ~(
+            holds[leaner] & (first[source] >= normal.since[leaner])
+        )
+        np.minimum.at(start, leaner[matters], (first[source] - reach)[matters])
+        np.maximum.at(end, leaner[matters], (end[source] + reach)[matters])
 
-    def _affected(self, name: str) -> Iterator[tuple[str, int]]:
-        yield name, 0
-        yield from self.feeds.get(name, {}).items()
-
-
-def _feeds(state: State) -> dict[str, dict[str, int]]:
-    """Return the sensors whose limits rest on each other sensor, and over what length of time."""
-    feeds: dict[str, dict[str, int]] = {}
-    gauge = load_sensor(state, "reservoir_level")
-    for sensor in state.sensors.values():
-        if sensor.in_service and _leans(state, sensor):
-            sources = lineage.sources(state, sensor)
-            if gauge and sensor.limits and sensor.limits.reservoir:
-                sources |= {gauge.id, *lineage.sources(state, gauge)}
-            involved = [sensor, *map(state.sensor, sources)]
-            waits = (each.tolerance or each.interval for each in involved)
-            reach = limits.LEVEL_LASTS + sum(map(times.length, filter(None, waits)))
-            for source in sources:
-                feeds.setdefault(source, {})[sensor.id] = reach
-    return feeds
-
-
-def _leans(state: State, sensor: Sensor) -> bool:
-    """Return whether a sensor's own raw value is not enough to tell that it is within limits."""
-    return bool(sensor.limits and (sensor.limits.reservoir or lineage.inputs_of(state, sensor)))
+    def _is_steady(self, view: Foreseen, source: Sensor) -> bool:
+        """Return whether a sensor has a steady band, drawing one if it can."""
+        steady, number = self._steady, self.numbers[source.id]
+        is_drawn = steady.low[number] <= steady.high[number]
+        if not (is_drawn or lineage.inputs_of(self._state, source)) and (
+            last := bands.last_reading(view, source)
+        ):
+            values = last.value.item() - _STEADY, last.value.item() + _STEADY
+            steady.draw(number, bands.giving(view, source, last, values, {}), last.time.item())
+            self._steady_values[source.id] = values
+        return bool(steady.low[number] <= steady.high[number])
 
 
-def _is_plain(state: State, sensor: Sensor) -> bool:
-    if sensor.calibration or sensor.id in state.changes:
-        return False
-    given = sensor.limits
-    return not (given and (given.rate or given.reservoir or sensor.raw_unit))
-
-
-def _inside(bounds: Bounds | None) -> tuple[float, float]:
-    """Return the range in which a value is normal, whatever came before it."""
-    if bounds is None:
-        return _ANYTHING
-    low = next((x for x in (bounds.low, bounds.low_low) if x is not None), -np.inf)
-    high = next((x for x in (bounds.high, bounds.high_high) if x is not None), np.inf)
-    return low + bounds.deadband, high - bounds.deadband
-
-
-def _band_around(view: Foreseen, sensor: Sensor, time: int, raw: float) -> tuple[float, float]:
-    """Convert ever more distant raw values, and return how far they stay normal on each side."""
-    calibration = in_force(sensor, view.state.changes.get(sensor.id, ()), time).calibration
-    steps = (abs(raw) or 1) * _STEPS
-    tried = np.sort([*(raw - steps), raw, *(raw + steps), *_turning_points(calibration)])
-    value = view.convert(sensor.id, time, tried.tolist())
-    low, high = _normal_values(view, sensor, time)
-    raw_low, raw_high = _inside(sensor.limits and sensor.limits.raw)
-    normal = (value >= low) & (value <= high) & (tried >= raw_low) & (tried <= raw_high)
-    if not normal[here := np.searchsorted(tried, raw)]:
-        return _NOTHING
-    run = np.cumsum(~normal)
-    inside = tried[normal & (run == run[here])]
-    return inside[0], inside[-1]
-
-
-def _normal_values(view: Foreseen, sensor: Sensor, time: int) -> tuple[float, float]:
-    """A rate stays normal while all its values lie closer together than its limits allow."""
-    low, high = _inside(sensor.limits)
-    if not (rate := sensor.limits and sensor.limits.rate):
-        return low, high
-    window = limits.rate_window(view, sensor, times.length(rate.per), time, time).value
-    fall, rise = _inside(rate)
-    room = (min(-fall, rise) - np.ptp(window)) / 2
-    return (max(low, window.min() - room), min(high, window.max() + room)) if room > 0 else _NOTHING
-
-
-def _turning_points(calibration: Calibration | None) -> Array:
-    """Return the raw values between which a calibration only rises or only falls."""
-    if isinstance(calibration, Polynomial):
-        return np.asarray(np.roots(np.polyder(calibration.coefficients[::-1])).real, float)
-    if isinstance(calibration, VibratingWire) and calibration.polynomial:
-        digits = np.abs(np.roots(np.polyder([*calibration.polynomial, 0])))
-        return np.asarray(np.sqrt(1000 * digits) if calibration.reads == "hz" else digits, float)
-    return np.empty(0)
+def _reach(state: State, names: Sequence[str]) -> int:
+    """Return how far apart in time readings of these sensors can be, and still go together."""
+    waits = (state.sensors[name].tolerance or state.sensors[name].interval for name in names)
+    return limits.LEVEL_LASTS + sum(map(times.length, filter(None, waits)))

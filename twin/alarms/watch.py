@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from itertools import groupby
 
+import numpy as np
+
 from damtwin.events.catalog.alarms import (
     Backlog,
     BoardListed,
@@ -110,7 +112,8 @@ class Watch:
         if sieve.is_idle and self._silence.is_idle and not (flags or self._ringing):
             return
         readings = [event for event in causes if type(event) is ReadingsRecorded]
-        ringing = [sieve.numbers[name] for name in self._ringing]
+        ringing = np.zeros(len(sieve.numbers), bool)
+        ringing[[sieve.numbers[name] for name in self._ringing]] = True
         for source, events in groupby(sorted(readings, key=self._import_of), self._import_of):
             new = sieve.arrived(list(events))
             if not self._silence.is_idle:
@@ -161,7 +164,7 @@ class Watch:
         self._state = state
         self._sieve, self._silence = Sieve(state), Silence(state)
         _withdraw_unwatched(draft)
-        names |= {other for name in names for other in self._sieve.feeds.get(name, ())}
+        names |= {name for name, sources in self._sieve.leaning.items() if sources & names}
         for sensor in _watched(state, sorted(names)):
             if sensor.id in before.sensors or sensor.id in before.retired or sensor.formula:
                 judging.judge_afresh(draft, sensor)

@@ -93,7 +93,6 @@ class State(Value):
     """When each sensor that can go stale was put under watch."""
     policy: Policy = Policy()
     alarms: Board = Board()
-    """Empty in a state of the past. `twin.alarms.queries.board` has it for any view."""
 
     @property
     def sections(self) -> list[str]:

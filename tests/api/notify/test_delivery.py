@@ -213,7 +213,7 @@ def test_routes_go_by_department_role_and_severity(new_dam):
 def test_settings_that_reach_nobody_ring_at_the_start_and_show_no_secret(new_dam, caplog):
     dam = opened(new_dam, LIMITS + HOOK.replace("HOOK_URL", f"json://{SECRET}@127.0.0.1"))
     with dam.served() as client:
-        (alarm,) = client.get("alarms")["alarms"]
+        (alarm,) = (each for each in client.get("alarms")["alarms"] if each["rule"] == "settings")
     assert "url_env of room names is not set" in alarm["message"]
     for typed in (f'url = "json://{SECRET}@127.0.0.1"', f"url_env = json://{SECRET}@127.0.0.1"):
         with pytest.raises(Refused) as refusal:

@@ -6,7 +6,7 @@ import pytest
 
 from damtwin.events.catalog.alarms import Board
 from damtwin.twin import times
-from damtwin.twin.alarms import queries, sieve, watch
+from damtwin.twin.alarms import bands, queries, sieve, watch
 from damtwin.twin.errors import Refused
 from damtwin.twin.screen import Screen
 from damtwin.twin.state import alarms
@@ -18,22 +18,32 @@ KINDS = {
     "Rate": 'limits.rate = { per = "3 h", high = 1.5, low = -1.2, deadband = 0.1 }',
     "Humped": 'calibration = { kind = "polynomial", coefficients = [0, 11, -1], valid = [3, 8] }\n'
     "limits = { high = 30.1, low = 27 }",
+    "Wire": 'calibration = { kind = "vibrating_wire", reads = "digits", zero_digits = 0, '
+    'gauge_factor = 1, convention = "R-R0", '
+    'thermal = { sensor = "Level", factor = -0.3, zero = 5 }}'
+    "\nlimits = { high = 6.2 }",
+    "Tied": "limits.reservoir = { levels = [3, 5, 8], high = [5.5, 6.5, 6], low = [3, 4, 4] }",
+    "Level": "",
     "Sum": 'formula = "Plain + Slow"\nlimits = { high = 11.5 }',
 }
 VARIED = 'name = "Test dam"\n' + "".join(
     piezometers(extra, [name]).partition("\n")[2] for name, extra in KINDS.items()
+).replace(
+    '"Level"\nkind = "pressure"\nunit = "kPa"', '"Level"\nkind = "reservoir_level"\nunit = "m"'
 )
 
 
 def live_through(dam, seed):
     """Take a dam through random days, and return its board at each position that it rested on."""
-    random, boards, values = np.random.default_rng(seed), {}, np.full(4, 5.0)
+    random, boards, values = np.random.default_rng(seed), {}, np.full(7, 5.0)
     for _ in range(120):
         dam.clock.instant += int(random.integers(1, 50)) * 60 * times.SECOND
-        values += 0.1 * (5 - values) + random.normal(0, 0.45, 4)
+        values += 0.1 * (5 - values) + random.normal(0, 0.45, 7)
         time = times.text(dam.clock() - random.choice([0] * 8 + [3, 30]) * times.HOUR)
         name, draw = str(random.choice(list(KINDS))), random.random()
-        dam.send(*((n, time, v) for n, v in zip(KINDS, values, strict=False) if draw < 0.85))
+        scan = [(name, time, value) for name, value in zip(KINDS, values, strict=False)]
+        for part in np.split(random.permutation(7), [random.integers(8)])[: 1 + (draw < 0.85)]:
+            dam.send(*(scan[index] for index in part))
         with suppress(Refused):
             if draw < 0.2:
                 dam.do("alarms.acknowledge", sensor=name)
@@ -61,7 +71,7 @@ def test_live_state_replay_snapshot_and_screen_agree(new_dam, monkeypatch, seed)
     twin.rebuild()
     assert twin.state == live
     assert reduce(alarms.evolve, twin.log.read(kinds=alarms.KINDS), Board()) == live.alarms
-    assert {at: queries.board(twin.view(known=at)) for at in boards} == boards
+    assert {at: twin.view(known=at).state.alarms for at in boards} == boards
     screen = Screen(twin.view(known=min(boards)))
     shown = screen.picture()["sections"]["B07"]["alarms"]
     for record in twin.log.read(min(boards)):
@@ -73,7 +83,7 @@ def test_live_state_replay_snapshot_and_screen_agree(new_dam, monkeypatch, seed)
 @pytest.mark.parametrize("seed", range(3, 6))
 def test_the_sieve_lets_no_alarm_slip(new_dam, monkeypatch, seed):
     sifted = live_through(opened(new_dam, VARIED), seed)
-    monkeypatch.setattr(sieve, "_is_plain", lambda *_: False)
+    monkeypatch.setattr(bands, "fixed", lambda *_: None)
     monkeypatch.setattr(sieve.Sieve, "redraw", lambda *_: None)
     assert live_through(opened(new_dam, VARIED), seed) == sifted
 
