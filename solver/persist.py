@@ -41,7 +41,7 @@ class Persist:
         centre = np.nanmedian if self.aggregate == "median" else np.nanmean
         baseline = np.full(values.size, np.nan)
         baseline[enough] = centre(windows[enough], axis=1)
-        return values - baseline
+        return np.asarray(values - baseline)
 
     def threshold(self, times: Times, values: Array) -> float:
         """Return the threshold that a training series gives."""

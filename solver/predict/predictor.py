@@ -34,8 +34,8 @@ class Band:
 class Prediction(Band):
     """A band from the loads alone. The three parts add up to `expected`.
 
-    `outside` marks loads beyond the range of the fit, and times after an intervention that it did
-    not see.
+    `outside` marks loads beyond the range of the fit, and times before it or after an intervention
+    that it did not see.
     """
 
     water: Array
@@ -100,7 +100,7 @@ class Predictor:
             np.maximum(np.maximum(factors.times - self.end, self.start - factors.times), 0) / YEAR
         )
         half = np.sqrt(self.half_width**2 + self.widening * years) * (1 + 5 * excess)
-        outside = excess > 0
+        outside = (excess > 0) | (factors.times < self.start)
         if self.valid_until is not None:
             outside |= factors.times >= self.valid_until
         return Prediction(

@@ -95,17 +95,19 @@ def is_open(state: State, anomaly: Anomaly) -> bool:
 def affected(state: State, anomaly: Anomaly, readings: Series) -> Mask:
     """Mark the readings that an open anomaly may have touched.
 
-    A frozen gauge touches its run of equal values. A step or a drift lasts until an intervention,
-    and a drift may have begun up to a year before it showed, though not before the model's end.
+    A frozen gauge touches its run of equal values. A step or a drift lasts until an intervention
+    or, in older readings that came late, the model's start. A drift may have begun up to a year
+    before it showed, though not before the model's end.
     """
     name, start = anomaly.flag.sensor, anomaly.time
     if anomaly.flag.test == "frozen":
         runs = np.cumsum(np.diff(readings.value, prepend=np.nan) != 0)
         return np.isin(runs, runs[readings.time == start])
-    works = interventions(state, state.sensor(name))
-    end = next((time for time in works if time > start), times.END)
+    fit = state.fits[name].event
+    ends = (times.instant(fit.start), *interventions(state, state.sensor(name)))
+    end = min((time for time in ends if time > start), default=times.END)
     if anomaly.flag.test == "drift":
-        trusted = times.instant(state.fits[name].event.inputs.end)
+        trusted = times.instant(fit.inputs.end)
         start = min(max(trusted + 1, start - YEAR), start - _DRIFT_SHOWS)
     return (readings.time >= start) & (readings.time < end)
 

@@ -25,6 +25,8 @@ def ahead(view: View, sensor: str, series: Series) -> Array:
         own = known[known.has(Flag.MANUAL) == manual].measured()
         rows = np.flatnonzero((series.has(Flag.MANUAL) == manual) & np.isfinite(series.value))
         if rows.size:
+            first = int(own.time.searchsorted(series.time[rows[0]]))
+            own = own[max(first - model.predictor.reading_look_back, 0) :]
             found = model.predictor.ahead(own.time, own.value, forecaster.predict(model, own.time))
             places = np.searchsorted(own.time, series.time[rows])
             band[:, rows] = found.expected[places], found.low[places], found.high[places]

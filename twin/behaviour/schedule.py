@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from damtwin.twin import lineage, times
-from damtwin.twin.behaviour.models import interventions, load_sensors
+from damtwin.twin.behaviour.models import interventions, is_response, load_sensors
 from damtwin.twin.readings.history import channel_of
 from damtwin.twin.state.fits import Fit
 from damtwin.twin.view import View
@@ -29,7 +29,7 @@ def due(view: View) -> dict[str, Refit]:
     loads = load_sensors(state)
     for name, fit in state.fits.items():
         sensor = state.sensors.get(name)
-        refit = sensor and sensor.in_service and _refit(view, fit, loads)
+        refit = sensor and sensor.in_service and is_response(sensor) and _refit(view, fit, loads)
         if refit and not _has_just_failed(fit, refit):
             found[name] = refit
     return found

@@ -124,7 +124,9 @@ def _warnings(model: Model, when: Times, found: Prediction) -> Iterator[str]:
             f"{', '.join(model.loads.values())} is missing then, or in the months before."
         )
     after_work = when >= (predictor.valid_until or times.END)
-    if beyond := np.count_nonzero(found.outside & ~after_work & ~missing):
+    if beyond := np.count_nonzero(
+        found.outside & ~after_work & ~missing & (when >= predictor.start)
+    ):
         yield f"At {beyond} of {when.size} times, a load is outside the range of the fit."
     if predictor.valid_until and after_work.any():
         yield f"The model has not seen the intervention of {times.text(predictor.valid_until)}."

@@ -136,7 +136,9 @@ class School:
         self._heel = float(heights.min())
         if {"auto", *NEED_RESPONSES}.intersection(kinds):
             top = self._heel + 1.2 * float(np.ptp(heights))
-            self._responses = _responses(replace(self.view, at=until), self._heel, top)
+            self._responses = _responses(
+                replace(self.view, at=min(until, self.view.at)), self._heel, top
+            )
 
 
 def chosen(view: View, names: Sequence[str]) -> list[Sensor]:

@@ -7,6 +7,7 @@ import pytest
 
 from damtwin.twin import times
 from support.behaviour import command, flags, loads_of, simulate, site, store, table
+from support.scenarios import sensor
 
 DAM = simulate(5.5, seed=2)
 PAST = DAM.before(4)
@@ -164,3 +165,23 @@ def test_manual_readings_are_judged_apart_from_automatic_ones(fitted):
     dam.host.pen.record([command([each], manual=True) for each in by_hand])
     (flag,) = dam.do("outliers", sensor="PL1", start=times.text(WHEN[0]))["outliers"]
     assert (flag["manual"], flag["test"], flag["time"]) == (True, "spike", times.text(WHEN[40]))
+
+
+def test_a_compensated_gauge_sees_only_the_temperatures_that_came_before_it(fitted):
+    wire = (
+        "calibration = { kind = 'vibrating_wire', gauge_factor = 1, zero_digits = 100, "
+        "reads = 'digits', convention = 'R-R0', "
+        "thermal = { sensor = 'T', factor = 1, zero = 0 } }\n"
+    )
+    description = site("PL1", extra=wire + sensor("T", "temperature", "degC", outliers="false"))
+    heat = np.random.default_rng(0).normal(0, 3, DAM.times.size)
+    raw = 100 + DAM.values - heat
+    columns = LOADS | {"T": heat[~PAST], "PL1": changed([20, 30], 2, raw[~PAST])}
+    readings, results = table(WHEN[:40], columns), []
+    readings[122:124] = readings[123], readings[122]
+    for size in (1, len(readings)):
+        dam = fitted(description, PL1=raw[PAST], T=heat[PAST])
+        for start in range(0, len(readings), size):
+            dam.host.pen.record([command([each]) for each in readings[start : start + size]])
+        results.append(flags(dam, after=dam.start))
+    assert results[0] == results[1] == [(WHEN[20], "spike")]
