@@ -165,19 +165,19 @@ def speed(site: Path) -> None:
     peer = min((theirs("static", dam(plain=True))[1] for _ in range(3)), key=lambda cost: cost.cpu)
     print(f"CalculiX, one solve: {peer.wall:.3f} s ({peer.cpu:.3f} s CPU)")
 
-    def report(name: str, seconds: list[float]) -> None:
+    def report(name: str, seconds: list[float], solve: float = peer.cpu) -> None:
         early, late = np.mean(seconds[1:SETTLING]), seconds[SETTLING:]
         print(
             f"{name}: first call {seconds[0]:.2f} s, mean to call {SETTLING} {1e3 * early:.2f} ms"
         )
         for label, value in (("mean", np.mean(late)), ("median", np.median(late))):
-            print(f"  {label} after that: {1e3 * value:.2f} ms, {peer.cpu / value:.0f}x its CPU")
+            print(f"  {label} after that: {1e3 * value:.2f} ms, {solve / value:.0f}x")
 
     report("In process, CPU; level and moduli", in_process(site, heated=False))
     report("In process, CPU; with temperature", in_process(site, heated=True))
     with harness.server(site) as served:
         seconds, cpu = asyncio.run(over_websocket(*served))
-    report("Websocket, wall; with temperature", seconds)
+    report("Websocket, wall; with temperature", seconds, peer.wall)
     print(f"  CPU of client, server and worker: {1e3 * cpu:.2f} ms, {peer.cpu / cpu:.0f}x")
 
 

@@ -158,4 +158,8 @@ def test_fields_are_saved_for_paraview(new_dam, tmp_path):
     expected = dam.do("whatif", level=95)["sensors"]["Top"]["value"]
     assert saved.point_data["displacement_m"][top, 0] == pytest.approx(expected)
     assert "mode_1" in saved.point_data
+    with dam.served("engineer") as client:
+        client.download("fields", tmp_path / "soft.vtu", level=95, modulus={"concrete": 15})
+    softer = meshio.read(tmp_path / "soft.vtu").point_data["displacement_m"]
+    assert softer[top, 0] == pytest.approx(2 * expected)
     assert saved.cell_data["principal_stress_mpa"][0].shape == (len(saved.cells[0]), 3)
