@@ -64,8 +64,10 @@ def fields_of(request: type[Value], typed: dict[str, Any]) -> dict[str, Any]:
 
 def _parameter(name: str, field: FieldInfo, positional: bool) -> click.Parameter:
     shape, repeats = shape_of(field.annotation)
+    kind = EXISTING_FILE if shape is Shape.FILE else str
     if positional:
-        return click.Argument([name], nargs=-1 if repeats else 1, required=field.is_required())
+        nargs = -1 if repeats else 1
+        return click.Argument([name], type=kind, nargs=nargs, required=field.is_required())
     option = "--" + (field.alias or name).replace("_", "-")
     text = " ".join((field.description or "").split())
     if shape is Shape.FLAG:
@@ -75,7 +77,7 @@ def _parameter(name: str, field: FieldInfo, positional: bool) -> click.Parameter
         text += f" [default: {field.default}]"
     return click.Option(
         [option, name],
-        type=EXISTING_FILE if shape is Shape.FILE else str,
+        type=kind,
         metavar=_METAVARS.get(shape) or _word(field.annotation),
         multiple=repeats,
         required=field.is_required(),
