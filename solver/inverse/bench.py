@@ -16,6 +16,7 @@ from damtwin.solver.mesh.model import Mesh
 from damtwin.solver.reduced import Reduced
 
 ANCHOR_SPACING = 0.1
+FINER = 1.5
 _LEVELS = 21
 _FLOOD = 0.1
 _MOST_REDUCED_ZONES = 3
@@ -33,8 +34,8 @@ class Tangent:
 class Bench:
     """The `zones` of `body` are to be identified from displacement `probes` and `modes`.
 
-    Logs are those of moduli over the moduli of `body`. `finer` builds the same dam in smaller
-    elements, if that can be done.
+    Logs are those of moduli over the moduli of `body`. `finer` builds the same dam in elements
+    that are `FINER` times smaller, if that can be done.
     """
 
     def __init__(
@@ -99,7 +100,7 @@ class Anchor:
         linear in the zones' compliances, which is exact if all zones change alike.
         """
         bench, count = self.bench, len(self.bench.probes)
-        exact = bench.reduced and bench.reduced.water(bench.all_moduli(moduli), levels)
+        exact = bench.reduced.water(bench.all_moduli(moduli), levels) if bench.reduced else None
         if exact is not None and not bench.modes:
             return exact
         spline = bench.spline(levels)
@@ -115,12 +116,12 @@ class Anchor:
 
     @cached_property
     def correction(self) -> Array:
-        """What a finer mesh adds to the response at the bench's levels, (levels, sensors)."""
+        """What the mesh misses (levels, sensors), by Richardson's second-order extrapolation."""
         coarse = self._response.values[:-1]
         if self.bench.finer is None:
             return 0 * coarse
         fine = self.bench.response_of(Elasticity(self.bench.finer(), self.body.materials))
-        return np.asarray(fine.values[:-1] - coarse)
+        return np.asarray((fine.values[:-1] - coarse) / (1 - FINER**-2))
 
     @cached_property
     def sensitivity(self) -> Array:

@@ -9,7 +9,15 @@ import numpy as np
 from damtwin.solver.fe.elasticity import Elasticity
 from damtwin.solver.inverse.bench import ANCHOR_SPACING, Anchor, Bench
 from damtwin.solver.inverse.field import Fit, Posterior, Step
-from damtwin.solver.inverse.identify import Bounds, Estimate, Inversion, estimate, identify, search
+from damtwin.solver.inverse.identify import (
+    RESPONSE_ERROR,
+    Bounds,
+    Estimate,
+    Inversion,
+    estimate,
+    identify,
+    search,
+)
 from damtwin.solver.inverse.misfit import Record
 from damtwin.solver.inverse.prior import Part
 from damtwin.solver.inverse.steps import with_steps
@@ -154,8 +162,8 @@ def calibrate(
         replace(record, correction=bench.spline(record.levels) @ correction)
         for record, correction in zip(records(anchor.body), anchor.correction.T, strict=True)
     ]
-    error = {} if bench.finer else {"response_error": _UNREFINED_ERROR}
-    zoned = identify(anchor.water, corrected, bounds, start=found, **error)
+    error = RESPONSE_ERROR if bench.finer else _UNREFINED_ERROR
+    zoned = identify(anchor.water, corrected, bounds, start=found, response_error=error)
     logs = np.log([each.value for each in zoned.zones.values()] / bench.described)
     terms = np.pad(logs, (0, anchor.prior.basis.shape[1] - len(logs)))
     tangent = replace(anchor.tangent, values=_uniform_values(anchor, logs))

@@ -165,7 +165,7 @@ class Fit:
         """Return what a sensor reads of a step whose size is its `scale`."""
         one = self.series[place]
         if step.part is None:
-            return (one.days >= step.day) * (step.sensor == place) * self.scale(step)
+            return np.where(one.days >= step.day, (step.sensor == place) * self.scale(step), 0)
         return self._felt(step, place, tangent.by_part[:, place, step.part]) * self.scale(step)
 
     def scale(self, step: Step) -> float:
@@ -205,7 +205,7 @@ class Fit:
         for number, (place, one) in enumerate(self.series.items()):
             steps = zip(self.steps, self.tangents[1:], strict=True)
             columns = [self.step_column(step, place, tangent) for step, tangent in steps]
-            columns += [_THERMAL * one.thermal, one.correction]
+            columns += [_THERMAL * one.thermal, one.correction_error]
             columns.append(one.values - sum(self._computed(place)))
             link = np.zeros((knots + shared + 1, len(self._at) + 1))
             link[:knots, :count] = first.by_term[:-1, place]
@@ -243,4 +243,4 @@ class Fit:
 
 def _held_out(count: int) -> Mask:
     """Return every fourth run of readings, counting back from the last."""
-    return np.arange(count)[::-1] // _HELD_OUT_RUN % 4 == 1
+    return np.asarray(np.arange(count)[::-1] // _HELD_OUT_RUN % 4 == 1)

@@ -25,6 +25,7 @@ Bounds = Mapping[str, tuple[float, float]]
 
 LEAST_LEVEL_RANGE = 1.0
 WIDEST_INTERVAL = 1.25
+RESPONSE_ERROR = 0.005
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def identify(
     *,
     evaluations: int = 10_000,
     start: Array | None = None,
-    response_error: float = 0.005,
+    response_error: float = RESPONSE_ERROR,
 ) -> Inversion:
     """Return what `search` finds once the readings are weighted by their noise, with intervals.
 

@@ -30,7 +30,7 @@ class Record:
 
     Each reading has its time in days from any origin and its reservoir level in m, and may have
     a computed `thermal` response, which is scaled by one factor for all sensors. `correction` is
-    what the mesh misses of the response; it is taken to be as uncertain as it is large.
+    what the mesh misses of the response; its standard error is taken as half of it.
     An `absolute` record, such as a frequency's, has no zero and no drift of its own.
     """
 
@@ -54,7 +54,7 @@ class Series:
     levels: Array
     values: Array
     thermal: Array
-    correction: Array
+    correction_error: Array
     terms: Array
     spikes: NDArray[np.intp]
     noise: Noise
@@ -98,7 +98,7 @@ def clean(record: Record) -> Series | None:
     deviation = float(np.sqrt(residuals @ residuals / (len(used) - free.shape[1])))
     noise = Noise(max(deviation, _noise_floor(values)))
     spikes = np.setdiff1d(present, used)
-    return Series(days, levels, values - correction, thermal, correction, terms, spikes, noise)
+    return Series(days, levels, values - correction, thermal, correction / 2, terms, spikes, noise)
 
 
 def _own_terms(days: Array, absolute: bool) -> Array:

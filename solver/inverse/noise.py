@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dpbtrf, dtbtrs
 
@@ -68,12 +69,11 @@ def fit_noise(days: Array, residuals: Array, fitted: Array, floor: float) -> Noi
 
 
 def isolated_spikes(residuals: Array) -> NDArray[np.bool_]:
-    """Return which readings leap away from both neighbours, which agree with each other.
+    """Return which readings leap away from those around them, alone or in a pair.
 
-    A step or a drift is no spike, and neither is the last reading, which may begin a step.
+    A step or a drift is no spike. One that begins in the last two readings has to wait for a third.
     """
-    changes = np.diff(residuals)
-    deviation = np.quantile(np.abs(changes), 0.8) / 1.28
-    leap = np.minimum(np.abs(changes[:-1]), np.abs(changes[1:]))
-    returns = np.abs(changes[:-1] + changes[1:]) < leap
-    return np.pad(returns & (leap > _SPIKE_DEVIATIONS * deviation), 1)
+    deviation = np.quantile(np.abs(np.diff(residuals)), 0.8) / 1.28
+    around = np.median(sliding_window_view(residuals, 5), axis=1)
+    leaps = np.abs(residuals - np.pad(around, 2, mode="edge"))
+    return np.asarray(leaps > _SPIKE_DEVIATIONS * deviation)

@@ -34,7 +34,7 @@ def spread(misfit: Misfit, logs: Array, response_error: float) -> Spread:
     Each variance is the larger of two: that of the sensors' noise models, and a jackknife over
     twelve periods, which also sees noise that sensors share and a misfit that changes with time.
     To it is added a relative `response_error`, once for each sensor and once for all together,
-    and the whole of the records' correction.
+    and the error of the records' correction.
     """
     days, slopes, residuals, gains, correction = _linearise(misfit, logs)
     information = slopes.T @ slopes + _RIDGE * np.eye(slopes.shape[1])
@@ -64,7 +64,7 @@ def _linearise(misfit: Misfit, logs: Array) -> tuple[Array, ...]:
         slopes = (water[:, 1 : zones + 1] - water[:, zones + 1 :]) / (2 * _STEP)
         thermal = [one.thermal] if misfit.has_thermal else []
         residuals = one.values - water[:, 0] - factor * one.thermal
-        columns = [slopes, *thermal, residuals, one.correction, water[:, 0]]
+        columns = [slopes, *thermal, residuals, one.correction_error, water[:, 0]]
         tables.append(one.whiten(np.column_stack(columns)))
     gains = np.array([table[:, -1] @ table[:, :-3] for table in tables])
     days = np.concatenate([one.days for one in misfit.series.values()])

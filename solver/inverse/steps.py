@@ -14,6 +14,7 @@ _WORTH_TRYING = 4.0
 _SIGNIFICANT = 5.0
 """In standard errors. It is this high because every day and every part is tried."""
 _STILL_LIKELY = 2.0
+_LEAST_CHANGE = 0.02
 _FEWEST_AFTER = 4
 _CLOSE_CALL = 4.0
 """In squared standard errors: such a tie goes to the dam rather than a sensor, or to the known."""
@@ -41,8 +42,17 @@ def with_steps(fit: Fit, known: Sequence[Step] = ()) -> Fit:
 
 
 def _tried(fit: Fit, step: Step, needed: float) -> Fit | None:
+    """Return the fit with a step, if its size is worth naming and `needed` standard errors.
+
+    The error grows if steps on other days score as well, or the sensors share their noise.
+    """
     trial = fit.with_step(step).with_noise_refitted()
-    return trial.solved().with_noise_refitted() if _significance(trial, step) >= needed else None
+    index, posterior = len(fit.terms) + trial.steps.index(step), trial.posterior(trial.free())
+    size, error = abs(posterior.move[index]), np.sqrt(posterior.covariance[index, index])
+    others = _scan(trial, [replace(step, day=-np.inf)])[1]
+    is_proved = size >= needed * error * max(np.sqrt(trial.dispersion()), np.std(others))
+    is_slight = step.part is not None and size * fit.scale(step) < _LEAST_CHANGE
+    return trial.solved().with_noise_refitted() if is_proved and not is_slight else None
 
 
 def _suspects(fit: Fit) -> list[Step]:
@@ -77,13 +87,6 @@ def _best(fit: Fit, steps: Sequence[Step], favoured: Step | None) -> Step:
     return steps[int(np.argmax(score**2 / (weight + 1) + _CLOSE_CALL * np.array(points)))]
 
 
-def _significance(fit: Fit, step: Step) -> float:
-    """Return a step's size in standard errors, or in its scatter over all days if that is more."""
-    index, posterior = len(fit.terms) + fit.steps.index(step), fit.posterior(fit.free())
-    scatter = max(1, np.std(_scan(fit, [replace(step, day=-np.inf)])[1]))
-    return float(abs(posterior.move[index]) / np.sqrt(posterior.covariance[index, index]) / scatter)
-
-
 def _scan(fit: Fit, suspects: Sequence[Step]) -> tuple[Array, Array]:
     """Return days, and roughly how many standard errors (days, suspects) a step on each has."""
     days = _days(fit)
@@ -112,5 +115,6 @@ def _unit_information(one: Series) -> Array:
     count = len(one.days)
     near = np.geomspace(_FEWEST_AFTER, count / 2, _SAMPLED_DAYS // 2).astype(int)
     sampled = np.unique([near, count - near])
-    exact = (one.whiten(1.0 * (np.arange(count)[:, None] >= sampled)) ** 2).sum(axis=0)
-    return np.interp(np.arange(count + 1), sampled, exact)
+    steps = (np.arange(count)[:, None] >= sampled).astype(float)
+    exact = (one.whiten(steps) ** 2).sum(axis=0)
+    return np.asarray(np.interp(np.arange(count + 1), sampled, exact))

@@ -77,7 +77,7 @@ def materials(view: View, query: MaterialsQuery) -> Answer:
 
 def versions(view: View) -> list[tuple[Record, Model]]:
     """Return each model since the structure's moduli were last described, with its event."""
-    kinds = [StructureDescribed, ModelUpdated, ModelRolledBack]
+    kinds = (StructureDescribed, ModelUpdated, ModelRolledBack)
     found: list[tuple[Record, Model]] = []
     model = Model()
     for record in view.twin.log.read(0, view.state.model.position, kinds):

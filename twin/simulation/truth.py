@@ -42,7 +42,7 @@ def body(refinement: float = 1, moduli_gpa: Mapping[str, float] | None = None) -
 class Statics:
     """The pendulums in m by level, under water and weight, from a mesh finer than the twin's."""
 
-    refinement: float = 1.5
+    refinement: float = 1.75
     weak_block: str = "B4"
     heat_refinement: float = 1
 

@@ -25,15 +25,18 @@ def significant(
 ) -> dict[str, Loss]:
     """Return each section's worst loss of at least 5% whose interval excludes zero.
 
-    A loss that a whole zone shares is the dam's, not that of each of its sections.
+    A loss that a whole zone shares is the dam's, and a section's only if it is 5% worse there.
     """
-    losses = [*_against(reference, found), *_sudden(softenings)]
-    losses = [pair for pair in losses if pair[1].fraction >= LEAST_LOSS and pair[1].low > 0]
-    shared = {loss.zone: loss.fraction for section, loss in losses if section == DAM}
+    every = [*_against(reference, found), *_sudden(softenings)]
+    losses = [(name, loss) for name, loss in every if loss.fraction >= LEAST_LOSS and loss.low > 0]
+    local = {loss.zone for name, loss in losses if name != DAM}
+    local &= {loss.zone for name, loss in every if name != DAM and loss.fraction < LEAST_LOSS / 2}
+    losses = [(name, loss) for name, loss in losses if name != DAM or loss.zone not in local]
+    shared = {loss.zone: loss.fraction for name, loss in losses if name == DAM}
     return {
-        section: loss
-        for section, loss in sorted(losses, key=lambda pair: pair[1].low)
-        if section == DAM or loss.fraction >= shared.get(loss.zone, 0) + LEAST_LOSS
+        name: loss
+        for name, loss in sorted(losses, key=lambda pair: pair[1].low)
+        if name == DAM or loss.fraction >= shared.get(loss.zone, 0) + LEAST_LOSS
     }
 
 
@@ -44,7 +47,7 @@ def _against(reference: Moduli, found: Moduli) -> Iterator[tuple[str, Loss]]:
             if now.high_gpa:
                 log = math.log(now.modulus_gpa / then.modulus_gpa)
                 width = math.hypot(math.log(now.high_gpa / now.modulus_gpa), _below(then))
-                basis = f"against the reference's {then.modulus_gpa:.3g} GPa"
+                basis = f"the reference model's {then.modulus_gpa:.3g} GPa"
                 yield section, _loss(section, zone, log, width, basis)
 
 
@@ -55,7 +58,7 @@ def _sudden(softenings: Iterable[Softening]) -> Iterator[tuple[str, Loss]]:
     for (section, zone), steps in by_part.items():
         log = sum(math.log1p(-step.value) for step in steps)
         width = math.hypot(*(math.log((1 - step.low) / (1 - step.value)) for step in steps))
-        basis = f"since {min(step.time for step in steps):%Y-%m-%d}"
+        basis = f"before {min(step.time for step in steps):%Y-%m-%d}"
         yield section, _loss(section, zone, log, width, basis)
 
 
@@ -67,7 +70,7 @@ def _loss(section: str, zone: str, log: float, width: float, basis: str) -> Loss
     fraction, low, high = (-math.expm1(log + side * width) for side in (0, 1, -1))
     place = "the whole dam" if section == DAM else section
     message = (
-        f"The {zone} of {place} has lost {fraction:.0%} of its stiffness {basis} "
+        f"The {zone} of {place} is {fraction:.0%} softer than {basis} "
         f"(95% interval {low:.0%} to {high:.0%})."
     )
     return Loss(zone=zone, fraction=fraction, low=low, high=high, message=message)

@@ -153,7 +153,10 @@ def _expansion(model: Current, found: Calibration) -> dict[str, Interval]:
 
 def _steps(evidence: Evidence, found: Calibration) -> Iterator[Softening | Shift]:
     for step, width in found.steps:
-        time, sizes = times.moment(round(step.day * DAY, -3)), step.size + np.r_[0, -width, width]
+        time, sizes = (
+            times.moment(int(round(step.day * DAY, -3))),
+            step.size + np.r_[0, -width, width],
+        )
         if step.part is not None:
             part = found.fit.anchor.prior.parts[step.part]
             value, high, low = (-math.expm1(size) for size in sizes)
@@ -173,7 +176,7 @@ def _expectations(
     responses = bench.spline(levels) @ (fit.present() + fit.anchor.correction) * evidence.factors
     days = np.unique(np.concatenate([one.days for one in fit.series.values()]))
     terms = watch.terms(view, np.round(days * DAY).astype(np.int64))
-    for place, rest in fit.residuals(0 * fit.free()).items():
+    for place, rest in fit.residuals(np.zeros(len(fit.free()))).items():
         columns = terms[np.searchsorted(days, fit.series[place].days)]
         expected = watch.expect(
             columns, rest * evidence.factors[place], levels, responses[:, place]

@@ -9,7 +9,7 @@ from damtwin.events.catalog.base import DAM
 from damtwin.events.catalog.materials import InversionFinished, ModelUpdated, Outcome
 from damtwin.events.catalog.structure import Generated, Structure
 from damtwin.solver.fe.elasticity import Elasticity
-from damtwin.solver.inverse.bench import Bench
+from damtwin.solver.inverse.bench import FINER, Bench
 from damtwin.solver.inverse.calibrate import Calibration, calibrate
 from damtwin.solver.inverse.identify import TooFewReadings
 from damtwin.solver.mesh.elements import Array
@@ -25,7 +25,6 @@ from damtwin.twin.studies.evidence import gather, sensors_of
 from damtwin.twin.studies.model import Current, Recent, current
 from damtwin.twin.view import View
 
-_FINER = 1.5
 _MOST_REFINED_UNKNOWNS = 60_000
 _LEAST_CHANGE = 0.005
 
@@ -92,7 +91,7 @@ def _finer(structure: Structure, body: Elasticity) -> Callable[[], Mesh] | None:
     geometry = structure.geometry
     if not isinstance(geometry, Generated) or len(body.free) > _MOST_REFINED_UNKNOWNS:
         return None
-    finer = geometry.model_copy(update={"refinement": geometry.refinement * _FINER})
+    finer = geometry.model_copy(update={"refinement": geometry.refinement * FINER})
     return cache(partial(physics.build_mesh, structure.model_copy(update={"geometry": finer})))
 
 

@@ -141,9 +141,9 @@ def test_a_section_is_identified_from_readings_made_with_a_finer_mesh():
 
 def test_only_isolated_spikes_are_left_out():
     residuals = np.random.default_rng(0).normal(size=400) + 30 * (np.arange(400) >= 200)
-    residuals[[50, 300, 399]] += 20
+    residuals[[50, 300, 301, 399]] += 20
     residuals[100:103] += 20
-    assert list(np.flatnonzero(isolated_spikes(residuals))) == [50, 300]
+    assert list(np.flatnonzero(isolated_spikes(residuals))) == [50, 300, 301, 399]
 
 
 def test_a_zone_that_no_sensor_feels_is_not_identified():
