@@ -12,6 +12,7 @@ from damtwin.api.cli import demo, evidence, serve, setup, watch
 from damtwin.api.cli.options import JSON, OUTPUT, SITE, fields_of, parameters
 from damtwin.api.cli.running import run, writing
 from damtwin.api.cli.show import show, warn
+from damtwin.api.cli.topics import Topics
 from damtwin.api.failures import EXPECTED, failure
 from damtwin.api.operations.base import Operation, Transfer
 from damtwin.api.operations.readings import SEND
@@ -49,7 +50,7 @@ def main() -> None:
 def commands() -> click.Group:
     """Return the whole command tree."""
     settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-    root = click.Group("damtwin", _BY_HAND, help=_HELP, context_settings=settings)
+    root = Topics("damtwin", _BY_HAND, help=_HELP, context_settings=settings)
     click.version_option(package_name="damtwin")(root)
     groups = {name: click.Group(name, help=text) for name, text in _GROUPS.items()}
     for name, operation in OPERATIONS.items():

@@ -11,6 +11,7 @@ import click
 import pytest
 
 from damtwin.api.cli.main import commands
+from damtwin.api.cli.topics import TOPICS
 from support.dams import DAMTWIN, SMALL, Dam
 
 TABLE = "Date;Level;PL1\n13.03.2026 08:00;91,7;12,4\n14.03.2026 08:00;91,9;\n"
@@ -111,6 +112,10 @@ def test_every_command_and_option_has_help():
         if not option.help
     ]
     assert unexplained == []
+
+
+def test_the_help_lists_every_command_under_one_topic():
+    assert sorted(" ".join(TOPICS.values()).split()) == sorted(commands().commands)
 
 
 def test_a_plain_command_loads_no_heavy_library(dam):
