@@ -1,0 +1,1 @@
+"""The link to a building information model. Only `reading` and `writing` need IfcOpenShell."""
