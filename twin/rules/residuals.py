@@ -94,9 +94,11 @@ def _known(view: View, pending: Pending, model: Model, number: int) -> tuple[Ser
         known = known[max(int(known.time.searchsorted(since)) - count, 0) :]
         return known, _first_arrivals(known) & (known.position >= ranked)
 
-    known, checks = read(first)
-    if checks.any():
-        known, checks = read(min(first, int(known.time[checks][0]) - detector.drift_look_back))
+    # A live reading seldom opens a period, and so seldom needs the months before it.
+    found = None if last - first > CHECK_EVERY else read(first)
+    known, checks = (
+        found if found and not found[1].any() else read(first - detector.drift_look_back)
+    )
     stop = int(known.time.searchsorted(last, "right"))
     known, changes = known[:stop], view.state.changes.get(model.sensor.id, ())
     calibrate(model.sensor, changes, known, partial(pending.beside, model.sensor))
