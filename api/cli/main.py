@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from damtwin.api.cli import demo, evidence, serve, setup, watch
+from damtwin.api.cli import bim, demo, evidence, serve, setup, watch
 from damtwin.api.cli.options import JSON, OUTPUT, SITE, fields_of, parameters
 from damtwin.api.cli.running import run, writing
 from damtwin.api.cli.show import show, warn
@@ -63,6 +63,7 @@ def commands() -> click.Group:
             (groups[parent] if parent else root).add_command(
                 click.Command(last, **_parts(operation))
             )
+    groups["bim"].add_command(bim.positions)
     root.commands.update(groups)
     return root
 

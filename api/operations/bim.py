@@ -1,21 +1,13 @@
 """The link to a building information model."""
 
-from typing import cast
-
-from damtwin.api.operations.base import Call, Operation, Transfer, query, study
-from damtwin.api.roles import Permission
+from damtwin.api.operations.base import query, study
+from damtwin.api.operations.made import made_file
 from damtwin.twin.bim import queries
 from damtwin.twin.bim.linking import LARGEST_FILE, ImportBim
 from damtwin.twin.requests import Answer
 
 _STUDIES = "damtwin.twin.studies.bim"
 _UNMATCHED_SHOWN = 40
-
-
-def _export(call: Call, request: queries.ExportBim) -> Answer:
-    answer = cast(Answer, call.host.study(f"{_STUDIES}:export_model", request, call, quick=True))
-    call.file.write_bytes(answer.pop("content"))
-    return answer
 
 
 def _shortened(answer: Answer) -> Answer:
@@ -47,7 +39,5 @@ OPERATIONS = (
         for_people=_shortened,
     ),
     query("bim.geometry", queries.GeometryQuery, queries.geometry, for_people=_counted),
-    Operation(
-        "bim.export", queries.ExportBim, Permission.READ, _export, transfer=Transfer.DOWNLOAD
-    ),
+    made_file("bim.export", queries.ExportBim, f"{_STUDIES}:export_model"),
 )

@@ -11,6 +11,7 @@ from damtwin.api.operations import (
     jobs,
     mechanics,
     readings,
+    report,
     reports,
     sensitivity,
     site,
@@ -18,7 +19,7 @@ from damtwin.api.operations import (
 from damtwin.api.operations.base import Due, Operation
 
 _AREAS = (
-    *(site, readings, sources, history, alarms, audit, reports, bim),
+    *(site, readings, sources, history, alarms, audit, reports, report, bim),
     *(behaviour, mechanics, inversion, sensitivity),
 )
 _ALL = [operation for area in _AREAS for operation in area.OPERATIONS]

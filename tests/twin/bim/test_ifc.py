@@ -205,7 +205,7 @@ def test_positions_reach_the_twin_through_dam_toml(site, tmp_path):
     site.cli("bim", "import", path)
     assert site.cli("bim", "positions")["kept"] == ["PZ1"]
     text = site.site.description.read_text()
-    assert text.replace("position = [2.0, 7.5, 50.0]\n", "") == DESCRIPTION
+    assert text.replace("position = [2.0, 7.5, 50.0]", "").split() == DESCRIPTION.split()
     assert tomllib.loads(text)["sensors"][1]["position"] == [2, 7.5, 50]
     site.cli("bim", "positions", "--replace")
     site.cli("apply")

@@ -1,0 +1,1 @@
+"""The periodic report: what it says, and how it looks on paper."""

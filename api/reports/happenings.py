@@ -1,0 +1,153 @@
+"""What happened in a period: alarms and responses, changed limits, corrections and notes."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from damtwin.api.reports.wording import exact, settings
+from damtwin.events.catalog import calibrations, readings
+from damtwin.events.codec import Record
+from damtwin.twin import times
+from damtwin.twin.alarms.history import HistoryQuery, history
+from damtwin.twin.queries.register import NotesQuery, notes
+from damtwin.twin.readings.history import channel_of
+from damtwin.twin.readings.rows import counting, standing
+from damtwin.twin.requests import Answer
+from damtwin.twin.rules.notes import photo_type
+from damtwin.twin.view import View
+
+PHOTO_BYTES = 40_000_000
+_OF_READINGS = (readings.ReadingCorrected, readings.ConflictSettled, readings.OutlierDismissed)
+_OF_INSTRUMENTS = {
+    calibrations.InstrumentRezeroed: "Re-zeroed",
+    calibrations.InstrumentReplaced: "Instrument replaced",
+    calibrations.InstrumentRecalibrated: "Recalibrated",
+    calibrations.CalibrationCorrected: "Calibration corrected",
+}
+
+
+@dataclass(frozen=True)
+class Correction:
+    """Something that someone changed about the readings from `time` on, or at that time."""
+
+    record: Record
+    sensors: tuple[str, ...]
+    time: datetime | None
+    act: str
+
+
+def alarms(view: View, start: int, end: int) -> Answer:
+    """Return the alarms that rang in or about the period, and the limits changed since its start.
+
+    Late data ring after the period, and people respond after it, so the later log is read too.
+    """
+    found = history(view, HistoryQuery(start=times.moment(start)))
+    rung = [each for each in found["alarms"] if _rang(each) and _concerns(each, start, end)]
+    return found | {"alarms": rung, "changes": list(_limit_changes(found["changes"]))}
+
+
+def corrections(view: View, start: int, end: int) -> list[Correction]:
+    """Return the corrections that were made in the period, or to its readings."""
+    found, kinds = [], (*_OF_READINGS, *_OF_INSTRUMENTS, readings.ImportUndone)
+    for record in view.twin.log.read(until=view.position, kinds=kinds):
+        first, last = _reach(record)
+        touches = first and last and times.instant(first) <= end and times.instant(last) >= start
+        if touches or start <= record.recorded <= end:
+            event = record.event
+            sensors = getattr(event, "sensors", None) or (getattr(event, "sensor", ""),)
+            found.append(Correction(record, sensors, first, _act(view, record)))
+    return found
+
+
+def written(view: View, start: int, end: int) -> list[Answer]:
+    """Return the notes, with `images` as data addresses for as long as the file has room."""
+    query, room = NotesQuery(start=times.moment(start), end=times.moment(end)), PHOTO_BYTES
+    found: list[Answer] = notes(view, query)["notes"]
+    for note in found:
+        note["images"] = dict.fromkeys(note["photos"])
+        for digest in note["photos"]:
+            if room > 0 and (room := room - len(photo := view.blob(digest))) >= 0:
+                encoded = base64.b64encode(photo).decode()
+                note["images"][digest] = f"data:{photo_type(photo)};base64,{encoded}"
+    return found
+
+
+def _rang(alarm: Answer) -> bool:
+    """Return false for one that never outlasted its on-delay. A closed one has no `rung`."""
+    states = {step["state"] for step in alarm["steps"]} or {alarm["state"]}
+    return "pending" not in states or bool(states - {"pending", "closed"})
+
+
+def _concerns(alarm: Answer, start: int, end: int) -> bool:
+    def instant(text: str) -> int:
+        return times.instant(times.parse(text))
+
+    if instant(alarm["opened"]) <= end:
+        return True
+    spans = [(each["first"], each["last"]) for each in alarm["past"].values()]
+    return any(
+        instant(first) <= end and instant(last) >= start
+        for first, last in spans or [(alarm["began"], alarm["opened"])]
+    )
+
+
+def _limit_changes(changes: list[Answer]) -> Iterator[Answer]:
+    """Yield the changes to limits that existed, and then the first settings, grouped."""
+    firsts = defaultdict(list)
+    for change in changes:
+        was, now = (dict(settings(change[key])) for key in ("was", "now"))
+        lines = [
+            f"{key}: {was.get(key, _unset(key))} → {now.get(key, _unset(key))}"
+            for key in was | now
+            if was.get(key) != now.get(key)
+        ]
+        if was or "in service" in now:
+            yield change | {"sensors": [change["sensor"]], "lines": lines}
+        else:
+            firsts[change["recorded"], change["actor"]].append(change)
+    for group in firsts.values():
+        yield group[0] | {"sensors": [each["sensor"] for each in group], "lines": ["First set"]}
+
+
+def _unset(key: str) -> str:
+    return "yes" if key == "in service" else "none"
+
+
+def _reach(record: Record) -> tuple[datetime | None, datetime | None]:
+    """Return the first and last time of the readings that an event is about."""
+    match event := record.event:
+        case readings.ReadingEvent():
+            return event.time, event.time
+        case calibrations.CalibrationCorrected():
+            return event.since, event.until or times.moment(record.recorded)
+        case calibrations.InstrumentEvent():
+            return event.since, event.since
+        case readings.ImportUndone():
+            return event.start, event.end
+    return None, None
+
+
+def _act(view: View, record: Record) -> str:
+    match event := record.event:
+        case readings.ReadingCorrected(raw=None):
+            return f"Raw value {_replaced(view, record.position, event)} rejected"
+        case readings.ReadingCorrected():
+            return f"Raw value {_replaced(view, record.position, event)} → {exact(event.raw)}"
+        case readings.ConflictSettled():
+            return f"Conflict settled for raw value {exact(event.raw)}"
+        case readings.OutlierDismissed():
+            return "Outlier flag dismissed"
+        case readings.ImportUndone():
+            return f"Import {event.id} undone"
+    details = event.model_dump(mode="json", include={"shift", "instrument", "calibration"})
+    words = ", ".join(f"{key} {value}" for key, value in settings(details))
+    return f"{_OF_INSTRUMENTS[type(event)]}: {words}"
+
+
+def _replaced(view: View, position: int, event: readings.ReadingCorrected) -> str:
+    time = times.instant(event.time)
+    rows = view.rows(channel_of(event.sensor, event.manual), time, time)
+    before = standing(counting(rows, position - 1, rows[0, :0]))
+    return exact(before.raw.item() if len(before) else None)
