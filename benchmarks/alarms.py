@@ -115,14 +115,13 @@ def kinds(folder: Path, sensors: int = 400, hours: int = 300) -> None:
         writer.close()
 
 
-def latency(folder: Path, rounds: int = 500) -> None:
+def latency(folder: Path, rounds: int = 400) -> None:
     """Time each raising and clearing, from sending its reading to its frame on a viewer."""
     site = described(folder / "site", 1000, FIXED, DAM)
     files = [write_year(folder / f"{year}.csv", 1000, year) for year in range(12)]
     with server(site) as (address, token, _), Client(address, token) as client:
-        job = client.post(
-            "jobs.start", operation="sensitivity", request={"samples": 100_000, "exact": True}
-        )["job"]
+        study = {"samples": 2000, "exact": True, "replications": 100}
+        job = client.post("jobs.start", operation="sensitivity", request=study)["job"]
         done, imported = threading.Event(), []
 
         def backfill() -> None:
@@ -141,10 +140,12 @@ def latency(folder: Path, rounds: int = 500) -> None:
             delays.append(time.perf_counter() - start)
         done.set()
         thread.join()
-        status = client.get("jobs", job=job)["jobs"][0]["status"]
+        (job,) = client.get("jobs", job=job)["jobs"]
+    if job["status"] != "running":
+        raise RuntimeError(f"The study did not last: {job['message']}")
     median, p99, most = 1000 * np.percentile(delays, [50, 99, 100])
     print(f"{len(delays)} steps: median {median:.0f} ms, p99 {p99:.0f} ms, longest {most:.0f} ms")
-    print(f"meanwhile {sum(imported):,} readings were imported; the study is {status}")
+    print(f"meanwhile {sum(imported):,} readings were imported, and the study ran throughout")
 
 
 def past(folder: Path) -> None:

@@ -19,6 +19,8 @@ _Waiting = tuple[_Work, "asyncio.Future[Answer]"]
 _QUEUE = 1000
 _GROUP_READINGS = 20_000
 """A group takes no further command once it has this many readings."""
+_BULK_SAVE_READINGS = 300_000
+"""A backfill is compacted this often, since live readings wait while that is done."""
 _IDLE_S = 1
 _IDLE_SAVE_EVENTS = 1000
 
@@ -35,6 +37,7 @@ class Runtime:
         """Called on the event loop after each commit."""
         self._loop = asyncio.get_running_loop()
         self._queue: asyncio.Queue[_Waiting] = asyncio.Queue(_QUEUE)
+        self._bulk, self._last_readings = 0, self._loop.time()
         self._thread = ThreadPoolExecutor(1, "writer")
         self._task = asyncio.create_task(self._run())
 
@@ -73,6 +76,9 @@ class Runtime:
                     answer.set_result(outcome)
             for listener in self.listeners:
                 listener()
+            self._note(group)
+            if self._is_time_to_save():
+                await self._loop.run_in_executor(self._thread, self._save)
 
     async def _next_group(self) -> list[_Waiting]:
         """Return what is waiting; or nothing, after a quiet second."""
@@ -91,12 +97,24 @@ class Runtime:
         works = (work for work, _ in group)
         for _, run in groupby(works, lambda work: isinstance(work, RecordReadings) or id(work)):
             outcomes += self._attempt(list(run))
-        if not group and self.twin.unsaved_events > _IDLE_SAVE_EVENTS:
-            try:
-                self.twin.save()
-            except Exception:
-                _log.exception("The snapshot could not be saved.")
         return outcomes
+
+    def _note(self, group: list[_Waiting]) -> None:
+        if sizes := [work.batch.time.size for work, _ in group if isinstance(work, RecordReadings)]:
+            self._bulk += sum(size for size in sizes if size >= _GROUP_READINGS)
+            self._last_readings = self._loop.time()
+
+    def _is_time_to_save(self) -> bool:
+        is_quiet = self._loop.time() - self._last_readings > _IDLE_S
+        is_behind = self.twin.unsaved_events > _IDLE_SAVE_EVENTS
+        return self._bulk >= _BULK_SAVE_READINGS or (is_quiet and is_behind)
+
+    def _save(self) -> None:
+        self._bulk = 0
+        try:
+            self.twin.save()
+        except Exception:
+            _log.exception("The snapshot could not be saved.")
 
     def _attempt(self, run: list[_Work]) -> list[Answer | Exception]:
         try:

@@ -14,7 +14,7 @@ from damtwin.events.catalog.sensors import Limits, Sensor, SensorDescribed, Sens
 from damtwin.events.catalog.site import SiteDescribed
 from damtwin.events.codec import Record
 from damtwin.twin import lineage, times
-from damtwin.twin.alarms.queries import listed
+from damtwin.twin.alarms.queries import ranked, row
 from damtwin.twin.readings.series import Flag, flag_names
 from damtwin.twin.requests import Answer
 from damtwin.twin.state.dam import State, evolve
@@ -30,6 +30,7 @@ class Screen:
         self._dependants = lineage.dependants(view.state)
         self._times: dict[str, int] = {}
         self._values: dict[str, Answer] = {}
+        self._alarms = {key: row(alarm) for key, alarm in view.state.alarms.open.items()}
         for sensor in view.state.sensors.values():
             if self._shows(sensor.section):
                 self._look_up(sensor)
@@ -40,16 +41,16 @@ class Screen:
         shown = [name for name in state.sections if self._shows(name)]
         shown = [name for name in shown if name in sections] if sections else shown
         parts: Answer = {
-            name: {"sensors": {}, "materials": state.model.materials(state.volumes, name)}
+            name: {
+                "sensors": {},
+                "materials": state.model.materials(state.volumes, name),
+                "alarms": self._alarms_in(name),
+            }
             for name in shown
         }
         for name, sensor in state.sensors.items():
             if sensor.section in parts:
                 parts[sensor.section]["sensors"][name] = self._values[name]
-        for part in parts.values():
-            part["alarms"] = []
-        for alarm in listed(state.alarms.open.values(), parts):
-            parts[alarm["section"]]["alarms"].append(alarm)
         return {"position": self.view.position, **_about(state), "sections": parts}
 
     def advance(self, record: Record) -> tuple[dict[str, Answer], Answer]:
@@ -87,12 +88,20 @@ class Screen:
 
     def _alarms_after(self, step: AlarmStep, before: State) -> dict[str, Answer]:
         """Return all the open alarms of the sections in which a step shows."""
-        both = (before.alarms.open.get(step.alarm.subject.key), step.alarm)
-        sections = (alarm.subject.section for alarm in both if alarm and alarm.rung)
-        return {
-            name: {"sensors": {}, "alarms": listed(self.view.state.alarms.open.values(), [name])}
-            for name in filter(self._shows, sections)
-        }
+        key = step.alarm.subject.key
+        self._alarms.pop(key, None)
+        if step.alarm.is_open:
+            self._alarms[key] = row(step.alarm)
+        both = (before.alarms.open.get(key), step.alarm)
+        sections = filter(
+            self._shows, (each.subject.section for each in both if each and each.rung)
+        )
+        return {name: {"sensors": {}, "alarms": self._alarms_in(name)} for name in sections}
+
+    def _alarms_in(self, section: str) -> list[Answer]:
+        return [
+            self._alarms[each.subject.key] for each in ranked(self.view.state.alarms, [section])
+        ]
 
     def _shows(self, section: str) -> bool:
         return not self._only or section in self._only
@@ -100,13 +109,22 @@ class Screen:
     def _touched(self, event: Event) -> Iterator[str]:
         """Bring the sensors that the event may change up to date, and yield their ids."""
         names = _subjects(self.view.state, event)
-        settled = self._take(event) if isinstance(event, events.ReadingsRecorded) else set()
+        settled = self._settled(event)
         computed = (other for name in names for other in self._dependants.get(name, ()))
         for name in dict.fromkeys((*names, *computed)):
             sensor = self.view.state.sensors.get(name)
             if sensor and name not in settled and self._shows(sensor.section):
                 self._look_up(sensor)
             yield name
+
+    def _settled(self, event: Event) -> set[str]:
+        """Return the sensors whose current value needs no look-up after the event."""
+        if isinstance(event, events.ReadingsRecorded):
+            return self._take(event)
+        if isinstance(event, events.ReadingEvent):
+            is_past = times.instant(event.time) < self._times.get(event.sensor, times.BEGINNING)
+            return {event.sensor} if is_past else set()
+        return set()
 
     def _take(self, event: events.ReadingsRecorded) -> set[str]:
         """Take the current values that need no look-up from the event, and return whose."""
@@ -117,7 +135,9 @@ class Screen:
             newest = time.item(last)
             is_plain = not (sensor.calibration or sensor.raw_unit or name in state.changes)
             is_single = count == 1 or time.item(last - 1) < newest
-            if is_plain and is_single and self._times.get(name, times.END) < newest:
+            if newest < self._times.get(name, times.BEGINNING):
+                taken.add(name)
+            elif is_plain and is_single and self._times.get(name, times.END) < newest:
                 flags = Flag.MANUAL.value * event.manual | Flag.NO_DATA.value * void.item(last)
                 value = np.nan if void.item(last) else raw.view(np.float64).item(last)
                 self._show(sensor, newest, value, flags)

@@ -10,7 +10,7 @@ from damtwin.api.notify import routing, sending
 from damtwin.api.notify.message import compose
 from damtwin.api.notify.settings import Contact, Notify
 from damtwin.api.service import Service
-from damtwin.events.catalog.alarms import AlarmStep, Notice, NoticeAttempted
+from damtwin.events.catalog.alarms import AlarmStep, Notice, Outcome
 from damtwin.twin import times
 from damtwin.twin.errors import Refused
 from damtwin.twin.requests import Decision
@@ -65,23 +65,23 @@ class Courier:
         self._looked = view.position
 
     async def _deliver(self, contact: Contact | None, notice: Notice) -> None:
-        service = self._service
-        # If the outcome cannot be recorded, the notice stays in the outbox and is sent again.
-        with suppress(Exception), service.health.step(f"delivery to {notice.contact}"):
-            if contact:
-                failure = await service.in_thread(partial(self._send, contact, notice))
+        """While the database is out, it is the step at hand that is repeated, not the message."""
+        service, found = self._service, None
+        while True:
+            with suppress(Exception), service.health.step(f"delivery to {notice.contact}"):
+                found = found or await service.in_thread(partial(self._send, contact, notice))
                 await service.runtime.execute(
-                    partial(routing.decide_outcome, notice, failure), ALARMS
+                    partial(routing.decide_outcome, notice, *found), ALARMS
                 )
-            else:
-                gone = NoticeAttempted(
-                    notice=notice, outcome="abandoned", message="No such contact."
-                )
-                await service.runtime.execute(lambda *_: Decision([gone]), ALARMS)
-        del self._under_way[notice.contact]
+                del self._under_way[notice.contact]
+                return
+            await asyncio.sleep(1)
 
-    def _send(self, contact: Contact, notice: Notice) -> str | None:
+    def _send(self, contact: Contact | None, notice: Notice) -> tuple[Outcome, str]:
+        if contact is None:
+            return "abandoned", "The contact was removed."
         log = self._service.twin.log
         records = (record for at in notice.steps.values() for record in log.read(at - 1, at))
         steps = [record.event for record in records if isinstance(record.event, AlarmStep)]
-        return sending.send(contact, self._folder, compose(self._service.state, steps))
+        failure = sending.send(contact, self._folder, compose(self._service.state, steps))
+        return ("failed", failure) if failure else ("sent", "")

@@ -12,6 +12,7 @@ from damtwin.events.catalog.alarms import (
     Notice,
     NoticeAttempted,
     NoticesQueued,
+    Outcome,
 )
 from damtwin.twin import times
 from damtwin.twin.requests import Decision
@@ -67,13 +68,17 @@ def idle_routes(settings: Notify, state: State) -> Iterator[str]:
             yield f"Route {number} names the section {section}, which does not exist."
 
 
-def decide_outcome(notice: Notice, failure: str | None, view: View, now: int) -> Decision:
+def decide_outcome(notice: Notice, outcome: Outcome, why: str, view: View, now: int) -> Decision:
     """Return the record of an attempt. Each failure doubles the wait for the next."""
-    if failure is None:
-        return Decision([NoticeAttempted(notice=notice, outcome="sent")])
+    if (
+        notice.contact not in view.state.alarms.outbox
+    ):  # it was recorded, though that seemed to fail
+        return Decision()
+    if outcome != "failed":
+        return Decision([NoticeAttempted(notice=notice, outcome=outcome, message=why)])
     due = times.moment(now + min(_FIRST_RETRY << min(notice.failures, 20), _LONGEST_RETRY))
     again = notice.model_copy(update={"due": due, "failures": notice.failures + 1})
-    return Decision([NoticeAttempted(notice=again, outcome="failed", message=failure)])
+    return Decision([NoticeAttempted(notice=again, outcome=outcome, message=why)])
 
 
 def _news(view: View, after: int, now: int) -> Iterator[tuple[int, AlarmStep]]:

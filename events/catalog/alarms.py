@@ -16,6 +16,7 @@ _OnTheSystem = Literal["job", "delivery", "settings"]
 Rule = Literal[_OnBehaviour, _OnInstruments, _OnTheSystem]
 Severity = Literal["notice", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("notice", "warning", "critical")
+Outcome = Literal["sent", "failed", "abandoned"]
 Concern = Literal["behaviour", "instrument", "system"]
 _CONCERNS: dict[str, Concern] = {
     **dict.fromkeys(get_args(_OnInstruments), "instrument"),
@@ -273,7 +274,7 @@ class NoticeAttempted(Event):
 
     kind = "notice.attempted"
     notice: Notice
-    outcome: Literal["sent", "failed", "abandoned"]
+    outcome: Outcome
     message: str = ""
 
 

@@ -1,16 +1,17 @@
 """What operators do with alarms."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from damtwin.events.catalog import alarms as steps
-from damtwin.events.catalog.alarms import Alarm, Shelf
+from damtwin.events.catalog.alarms import Alarm, Finding, Shelf
 from damtwin.events.catalog.base import Reason
 from damtwin.events.catalog.sensors import Duration
 from damtwin.twin import times
-from damtwin.twin.alarms.lifecycle import step, unshelving
+from damtwin.twin.alarms.lifecycle import NORMAL, step, subject_of, unshelving
+from damtwin.twin.alarms.limits import guards
 from damtwin.twin.errors import NotFound, Refused
 from damtwin.twin.requests import Decision, Remark, Request
 from damtwin.twin.view import View
@@ -41,7 +42,7 @@ class Acknowledge(_Choice):
 
 
 class Shelve(_Choice):
-    """Keep an alarm quiet for a time. A worse level still rings."""
+    """Keep an alarm, or a sensor's warnings, quiet for a time. A worse level still rings."""
 
     duration: Duration = Field(alias="for")
     """For how long, such as "90 min" or "2 d"."""
@@ -81,7 +82,8 @@ def decide_shelve(request: Shelve, actor: str, view: View, now: int) -> Decision
         )
     time, reason, events = times.moment(now), request.reason, []
     until = time + request.duration
-    for alarm in (chosen := _chosen(view, request)):
+    ahead = _not_yet_rung(view, request.sensor, actor, time) if request.sensor else []
+    for alarm in (chosen := [*ahead, *_chosen(view, request, may_be_none=bool(ahead))]):
         shelf = Shelf(owner=actor, until=until, reason=reason, severity=alarm.finding.severity)
         events.append(step(steps.AlarmShelved, alarm, time, reason, shelf=shelf))
     answer = {"shelved": [alarm.id for alarm in chosen], "until": times.text(times.instant(until))}
@@ -95,13 +97,25 @@ def decide_unshelve(request: Unshelve, actor: str, view: View, now: int) -> Deci
     return Decision(events, {"unshelved": [alarm.id for alarm in shelved]})
 
 
-def _chosen(view: View, request: _Choice) -> list[Alarm]:
+def _not_yet_rung(view: View, name: str, actor: str, time: datetime) -> list[Alarm]:
+    """Return alarms to stand for those of a sensor's limits that have none, ahead of some work."""
+    sensor, found = view.state.sensor(name), list[Alarm]()
+    quiet = Finding(level=NORMAL, time=time, message=f"{sensor.id} has not passed its limits.")
+    for rule in guards(sensor) if sensor.in_service else ():
+        subject = subject_of(rule, sensor)
+        unrung = Alarm(id=view.position + len(found) + 1, subject=subject, finding=quiet)
+        if not (alarm := view.state.alarms.open.get(subject.key, unrung)).rung:
+            found.append(alarm.model_copy(update={"rung": time, "acknowledged_by": actor}))
+    return found
+
+
+def _chosen(view: View, request: _Choice, may_be_none: bool = False) -> list[Alarm]:
     rung = [alarm for alarm in view.state.alarms.open.values() if alarm.rung]
     if request.sensor is None:
         chosen, what = [each for each in rung if each.id == request.alarm], str(request.alarm)
     else:
         name = view.state.sensor(request.sensor).id
         chosen, what = [each for each in rung if each.subject.sensor == name], f"on {name}"
-    if not chosen:
+    if not (chosen or may_be_none):
         raise NotFound(f"There is no open alarm {what}. `damtwin alarms` lists them.")
     return chosen

@@ -10,6 +10,8 @@ from damtwin.twin import times
 from damtwin.twin.alarms.draft import Draft
 
 AT_ONCE = Guard()
+NORMAL = "normal"
+"""The level of an alarm that was shelved before it rang."""
 _RINGING: dict[str, Any] = {"acknowledged_by": None, "escalated": False, "shelf": None}
 
 
@@ -126,7 +128,7 @@ def _is_shelved(alarm: Alarm, finding: Finding) -> bool:
     """A shelf covers the side and the severity that its owner saw, and no more."""
     return bool(
         alarm.shelf
-        and _side(finding) == _side(alarm.finding)
+        and _side(alarm.finding) in (_side(finding), NORMAL)
         and SEVERITIES.index(finding.severity) <= SEVERITIES.index(alarm.shelf.severity)
     )
 

@@ -1,8 +1,10 @@
 """Alarms from what the models say: flags that persist, lasting faults and lost stiffness."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from damtwin.events.catalog.alarms import Finding, Rule, Subject
 from damtwin.events.catalog.readings import OutlierFlagged
@@ -26,21 +28,45 @@ _LASTS = 60 * times.DAY
 """A drift is flagged again every four weeks. One that has missed two turns is over."""
 
 
-def flagged(
-    flags: Sequence[OutlierFlagged], new: Arrived, numbers: dict[str, int], persistence: int
-) -> dict[Rule, dict[str, int]]:
-    """Return, by rule and sensor, the time of the newest flag that may bear on the present."""
-    found: dict[Rule, dict[str, int]] = {}
-    for flag in sorted(flags, key=lambda flag: flag.time):
-        rule = _RULE_OF.get(flag.test, "outlier")
-        found.setdefault(rule, {})[flag.sensor] = times.instant(flag.time)
-    if lone := found.pop("outlier", None):
-        since = np.full(len(numbers), times.END)
-        since[[numbers[name] for name in lone]] = list(lone.values())
-        later = np.bincount(new.sensor[new.time > since[new.sensor]], minlength=len(numbers))
-        if fresh := {name: t for name, t in lone.items() if later[numbers[name]] < 2 * persistence}:
-            found["outlier"] = fresh
-    return found
+class Tally:
+    """Counts each sensor's readings and flags, so that a lone outlier costs no look at history."""
+
+    def __init__(self, numbers: dict[str, int]) -> None:
+        self._numbers = numbers
+        self._seen = np.zeros(len(numbers), np.int64)
+        self._newest = np.full(len(numbers), times.BEGINNING)
+        self._marks: dict[str, list[int]] = {}
+
+    def take(
+        self, new: Arrived, flags: Sequence[OutlierFlagged], persistence: int
+    ) -> dict[Rule, dict[str, int]]:
+        """Return, by rule and sensor, the time of the newest flag that may bear on the present."""
+        self._seen += self._count_after(new, self._newest)
+        np.maximum.at(self._newest, new.sensor, new.time)
+        found: dict[Rule, dict[str, int]] = {}
+        for flag in sorted(flags, key=lambda flag: flag.time):
+            rule = _RULE_OF.get(flag.test, "outlier")
+            found.setdefault(rule, {})[flag.sensor] = times.instant(flag.time)
+        if lone := found.pop("outlier", None):
+            since = np.full(self._seen.size, times.END)
+            since[[self._numbers[name] for name in lone]] = list(lone.values())
+            ages, counts = self._count_after(new, since), Counter(flag.sensor for flag in flags)
+            for name, time in lone.items():
+                if self._may_persist(
+                    name, ages.item(self._numbers[name]), counts[name], persistence
+                ):
+                    found.setdefault("outlier", {})[name] = time
+        return found
+
+    def _count_after(self, new: Arrived, time: times.Times) -> NDArray[np.int64]:
+        return np.bincount(new.sensor[new.time > time[new.sensor]], minlength=time.size)
+
+    def _may_persist(self, name: str, age: int, count: int, needed: int) -> bool:
+        """Note `count` flags, the newest of which has `age` readings after it."""
+        seen, window = self._seen.item(self._numbers[name]), 2 * needed
+        marks = (*self._marks.get(name, ()), *[seen - age] * count)
+        self._marks[name] = [mark for mark in marks if mark > seen - window]
+        return seen < window or len(self._marks[name]) >= needed
 
 
 def judge_flags(draft: Draft, sensor: Sensor, rule: Rule, time: int = times.BEGINNING) -> None:

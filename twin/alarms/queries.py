@@ -1,9 +1,9 @@
 """The open alarms, now or as they were, and the steps that a viewer missed."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from datetime import datetime
 
-from damtwin.events.catalog.alarms import SEVERITIES, STEPS, Alarm, AlarmStep
+from damtwin.events.catalog.alarms import SEVERITIES, STEPS, Alarm, AlarmStep, Board
 from damtwin.events.codec import Record
 from damtwin.twin import times
 from damtwin.twin.requests import Answer, Query
@@ -25,13 +25,15 @@ def alarms(view: View, query: AlarmsQuery) -> Answer:
         for sensor in view.state.sensors.values()
         if not sensor.in_service and (not wanted or sensor.section in wanted)
     ]
-    return {"alarms": listed(view.state.alarms.open.values(), wanted), "out_of_service": resting}
+    rows = [row(alarm) for alarm in ranked(view.state.alarms, wanted)]
+    return {"alarms": rows, "out_of_service": resting}
 
 
-def listed(among: Iterable[Alarm], sections: Collection[str] = ()) -> list[Answer]:
+def ranked(board: Board, sections: Collection[str]) -> list[Alarm]:
     """Return the alarms that have rung in some sections, or in all, the most urgent first."""
-    shown = (a for a in among if a.rung and (not sections or a.subject.section in sections))
-    return [row(alarm) for alarm in sorted(shown, key=_urgency)]
+    rung = (alarm for alarm in board.open.values() if alarm.rung)
+    shown = (a for a in rung if not sections or a.subject.section in sections)
+    return sorted(shown, key=_urgency)
 
 
 def row(alarm: Alarm) -> Answer:

@@ -71,7 +71,6 @@ class Sieve:
         fixed = [bands.fixed(state, sensor) for sensor in state.sensors.values()]
         self._normal = _Bands([band or NOTHING for band in fixed])
         self._steady, self._steady_values = _Bands([NOTHING] * len(fixed)), dict[str, Band]()
-        self.is_idle = all(band == bands.ANYTHING for band in fixed)
 
     def arrived(self, events: Sequence[ReadingsRecorded]) -> Arrived:
         """Return the readings of events as one table."""

@@ -4,7 +4,6 @@ import numpy as np
 
 from damtwin.events.catalog.alarms import Finding, Subject
 from damtwin.events.catalog.base import DAM
-from damtwin.events.catalog.sensors import Sensor
 from damtwin.twin import times
 from damtwin.twin.alarms.draft import Draft
 from damtwin.twin.alarms.lifecycle import observe, subject_of
@@ -66,8 +65,9 @@ class Silence:
                 members = self._loggers.get(logger, [])
                 members = [k for k in members if is_logger or self._sensors[k].id == subject.name]
                 self._look_up(draft, members)
-                silent = self._silent_for(draft.now, members)
-                if not members or (silent <= self._allowed[members] * _OVERDUE**is_logger).any():
+                if not (
+                    members and self._is_quiet(draft.now, members, _OVERDUE if is_logger else 1)
+                ):
                     observe(draft, subject, None)
                     self._back |= {logger: draft.now} if is_logger else {}
 
@@ -88,7 +88,8 @@ class Silence:
         self._look_up(draft, members)
         share = self._silent_for(draft.now, members) / self._allowed[members]
         stale = [members[index] for index in np.flatnonzero(share > 1)]
-        if stale and len(members) > 1 and self._is_dead(draft.now, members, stale):
+        overdue = np.count_nonzero(share > _OVERDUE)
+        if stale and overdue > 1 and self._is_quiet(draft.now, members, _OVERDUE):
             sensors = [self._sensors[number] for number in members]
             section = sensors[0].section if len({s.section for s in sensors}) == 1 else DAM
             finding = self._finding(draft, members, f"logger {name}, with {len(members)} gauges,")
@@ -100,12 +101,13 @@ class Silence:
                 finding = self._finding(draft, [number], f"gauge {sensor.id}")
                 observe(draft, subject_of("stale", sensor), finding)
 
-    def _is_dead(self, now: int, members: list[int], stale: list[int]) -> bool:
-        return bool(self._silent_for(now, members).min() > _OVERDUE * self._allowed[stale].min())
+    def _is_quiet(self, now: int, members: list[int], share: float) -> bool:
+        """Return whether no gauge was heard for a share of the shortest silence allowed."""
+        return bool(self._silent_for(now, members).min() > share * self._allowed[members].min())
 
     def _finding(self, draft: Draft, members: list[int], what: str) -> Finding:
         last, is_logger = self._heard[members].max().item(), len(members) > 1
-        sensors: list[Sensor] = [self._sensors[number] for number in members]
+        sensors = [self._sensors[number] for number in members]
         heard = last > times.BEGINNING
         return Finding(
             level="dead" if is_logger else "stale",

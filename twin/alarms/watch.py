@@ -1,7 +1,6 @@
 """The writer's watch: it adds to each transaction the alarm steps that follow from it."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -41,7 +40,7 @@ class Watch:
     """All that it holds can be worked out again from the log, so a new one may replace it."""
 
     def __init__(self, state: State) -> None:
-        self._state = state
+        self._set_up(state)
         self._deferred_at: dict[str, int] = {}
         self._importing: set[str] = set()
         self._survey_of: tuple[object, ...] = ()
@@ -49,14 +48,6 @@ class Watch:
         self._ringing: list[str] = []
         self.is_behind = False
         """Whether the last look for silent gauges left some for the next."""
-
-    @cached_property
-    def _sieve(self) -> Sieve:
-        return Sieve(self._state)
-
-    @cached_property
-    def _silence(self) -> Silence:
-        return Silence(self._state)
 
     def react(self, draft: Draft) -> None:
         """Add what a command's events mean for the alarms."""
@@ -91,6 +82,10 @@ class Watch:
             self.is_behind = self._silence.ring(draft)
         _call_the_roll(draft)
 
+    def _set_up(self, state: State) -> None:
+        self._sieve, self._silence = Sieve(state), Silence(state)
+        self._tally = models.Tally(self._sieve.numbers)
+
     def _survey(self, state: State) -> None:
         """Note when the next timer is due, and which sensors' alarms each reading may change."""
         if self._survey_of != (basis := (state.alarms.position, state.policy)):
@@ -109,8 +104,6 @@ class Watch:
         self._survey(draft.state)
         sieve = self._sieve
         flags = [event for event in causes if type(event) is OutlierFlagged]
-        if sieve.is_idle and self._silence.is_idle and not (flags or self._ringing):
-            return
         readings = [event for event in causes if type(event) is ReadingsRecorded]
         ringing = np.zeros(len(sieve.numbers), bool)
         ringing[[sieve.numbers[name] for name in self._ringing]] = True
@@ -119,12 +112,14 @@ class Watch:
             if not self._silence.is_idle:
                 self._silence.hear(new)
             spans = sieve.suspects(new, ringing)
-            flagged = models.flagged(flags, new, sieve.numbers, draft.state.policy.persistence)
+            flagged = self._tally.take(new, flags, draft.state.policy.persistence)
+            if not (spans or flagged):
+                continue
             backlog = Backlog(after=draft.before.position, spans=spans, flagged=flagged)
-            if source and (spans or flagged):
+            if source:
                 self._deferred_at.setdefault(source, draft.now)
                 draft.add(ImportDeferred(source=source, backlog=backlog))
-            elif spans or flagged:
+            else:
                 self._judge(draft, backlog)
         self._silence.clear(draft)
 
@@ -161,8 +156,7 @@ class Watch:
                 names.add(event.sensor.id if isinstance(event, SensorDescribed) else event.sensor)
         if not names:
             return
-        self._state = state
-        self._sieve, self._silence = Sieve(state), Silence(state)
+        self._set_up(state)
         _withdraw_unwatched(draft)
         names |= {name for name, sources in self._sieve.leaning.items() if sources & names}
         for sensor in _watched(state, sorted(names)):

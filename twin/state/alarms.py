@@ -1,13 +1,15 @@
 """The board: open alarms, imports that wait to be judged, and notices that wait to be sent."""
 
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from damtwin.events.catalog import alarms as events
 from damtwin.events.catalog.alarms import Backlog, Board, BoardListed, Notice, Span
 from damtwin.events.catalog.base import Event
 from damtwin.events.codec import Record
-from damtwin.events.log import Log
+
+if TYPE_CHECKING:
+    from damtwin.events.log import Log
 
 KINDS: tuple[type[Event], ...] = (
     *events.STEPS,
@@ -24,7 +26,7 @@ def evolve(board: Board, record: Record) -> Board:
     return board.model_copy(update=counted | _changes(board, record))
 
 
-def recall(log: Log, position: int) -> Board:
+def recall(log: "Log", position: int) -> Board:
     """Return the board as it stood at a position, reading on from the last roll call."""
     listed = next(log.read_back(position, BoardListed), None)
     return reduce(evolve, log.read(listed.position - 1 if listed else 0, position, KINDS), Board())

@@ -139,6 +139,20 @@ def test_a_failed_delivery_rings_and_is_retried_after_a_restart(new_dam, hook, m
     )
 
 
+def test_a_message_is_not_repeated_while_its_outcome_cannot_be_recorded(new_dam, hook, monkeypatch):
+    dam, decide, tries = opened(new_dam, LIMITS + HOOK), routing.decide_outcome, []
+
+    def fail_once(*arguments):
+        tries.append(arguments)
+        return decide(*arguments) if len(tries) > 1 else 1 / 0
+
+    monkeypatch.setattr(routing, "decide_outcome", fail_once)
+    with dam.served() as client:
+        send(dam, client, "10:00", 205)
+        until(lambda: deliveries(client) == [("room", "sent")])
+    assert (len(tries), len(hook.taken)) == (2, 1)
+
+
 def test_users_text_stays_text_in_a_mail(new_dam, mailbox):
     response = r"Call <b>Zoë</b>\r\nBcc: else@example.org"
     description = piezometers(f'limits = {{ high = 200, response = "{response}" }}') + MAIL

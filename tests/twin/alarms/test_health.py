@@ -54,6 +54,15 @@ def test_a_dead_logger_is_one_alarm_and_its_return_is_none(new_dam):
     assert active(dam) == [("PZ40", "stale")]
 
 
+def test_a_weekly_gauge_does_not_make_a_dead_logger_seem_alive(new_dam):
+    weekly = piezometers('interval = "7 d"', ["Weekly"]).partition("\n")[2]
+    dam = opened(new_dam, piezometers('interval = "1 h"', FORTY[:2]) + weekly)
+    dam.clock.set(at("13:00"))
+    assert active(dam) == [("B07", "dead")]
+    dam.send(("Weekly", at("09:00"), 90))
+    assert steps(dam) == ["raised"]
+
+
 def test_a_gauge_out_of_range_is_a_fault_and_not_a_pressure(new_dam):
     extra = 'calibration = { kind = "linear", valid = [1, 500] }\nlimits = { high = 200 }'
     dam = opened(new_dam, piezometers(extra))

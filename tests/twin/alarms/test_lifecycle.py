@@ -88,6 +88,18 @@ def test_a_shelf_covers_chatter_but_nothing_worse(new_dam, value, level):
     assert ringing(dam) == [(level, "unacknowledged")]
 
 
+@pytest.mark.parametrize(("last", "left"), [(205, [("high", "unacknowledged")]), (150, [])])
+def test_a_sensor_can_be_shelved_ahead_of_work(new_dam, last, left):
+    dam = opened(new_dam, TWO_LEVELS)
+    shelve(dam, "10:00")
+    read(dam, "10:10", 220)
+    read(dam, "10:20", last)
+    assert ringing(dam) == [("high", "shelved")]
+    dam.clock.set(at("11:01"))
+    assert ringing(dam) == left
+    assert "raised" not in steps(dam)
+
+
 def test_a_shelf_can_be_ended_and_cannot_be_endless(new_dam):
     dam = opened(new_dam, TWO_LEVELS)
     read(dam, "10:00", 205)

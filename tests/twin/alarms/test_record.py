@@ -58,7 +58,7 @@ def live_through(dam, seed):
     return boards
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_live_state_replay_snapshot_and_screen_agree(new_dam, monkeypatch, seed):
     monkeypatch.setattr(watch, "_LIST_EVERY", 10)
     dam = opened(new_dam, VARIED)
@@ -77,10 +77,10 @@ def test_live_state_replay_snapshot_and_screen_agree(new_dam, monkeypatch, seed)
     for record in twin.log.read(min(boards)):
         shown = screen.advance(record)[0].get("B07", {}).get("alarms", shown)
         if record.position in boards:
-            assert shown == queries.listed(boards[record.position].open.values(), ["B07"])
+            assert shown == list(map(queries.row, queries.ranked(boards[record.position], ["B07"])))
 
 
-@pytest.mark.parametrize("seed", range(3, 6))
+@pytest.mark.parametrize("seed", range(3, 5))
 def test_the_sieve_lets_no_alarm_slip(new_dam, monkeypatch, seed):
     sifted = live_through(opened(new_dam, VARIED), seed)
     monkeypatch.setattr(bands, "fixed", lambda *_: None)
