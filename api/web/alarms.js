@@ -36,7 +36,11 @@ export const isWaiting = (alarm) => !alarm.acknowledged && alarm.state !== "shel
 
 export function alarmItem(alarm) {
   const elevation = alarm.elevation !== null && `elevation ${quantity(alarm.elevation, "m")}`;
-  const about = [sectionName(alarm.section), elevation, when(alarm.time)]
+  const about = [
+    alarm.section !== alarm.subject && sectionName(alarm.section),
+    elevation,
+    when(alarm.time),
+  ]
     .filter(Boolean)
     .join(" · ");
   return h(
@@ -44,7 +48,7 @@ export function alarmItem(alarm) {
     h(
       "div.row",
       badge(alarmStatus(alarm)),
-      h("b", alarm.sensor ? sensorLink(alarm.sensor) : alarm.subject),
+      h("b", alarm.sensor ? sensorLink(alarm.sensor) : sectionName(alarm.subject)),
       h("small", about),
     ),
     h("p", alarm.message, alarm.response && [" ", h("b", alarm.response)]),

@@ -29,8 +29,9 @@ export function wallClock(time) {
   return new Date(instant + offsetAt(instant)).toISOString().slice(0, -1);
 }
 
-/** Return the instant in ms at which the site's clock shows `text`. */
+/** Return the instant in ms at which the site's clock shows `text`, unless that has an offset. */
 export function instantOf(text) {
+  if (/[T ].*[Z+-]/i.test(text)) return Date.parse(text.replace(/(T.*) /, "$1+"));
   const [day, hour = "00:00"] = text.split(/[T ]/);
   const shown = Date.parse(`${day}T${hour.padEnd(5, ":00")}Z`);
   return shown - offsetAt(shown - offsetAt(shown));

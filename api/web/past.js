@@ -5,7 +5,7 @@ import { DAY, HOUR, instantOf, iso, wallClock, when } from "./clock.js";
 import { button, fill, h } from "./dom.js";
 import { oneAtATime } from "./follow.js";
 import { choice } from "./forms.js";
-import { amend, isPast, link, moment, route } from "./route.js";
+import { amend, isPast, isPosition, link, moment, route } from "./route.js";
 import { travel, twin, watch } from "./twin.js";
 
 const FRAME_MS = 500;
@@ -38,12 +38,12 @@ export async function showPast(signal) {
   if (span) sliders.append(...Object.keys(LABELS).map((key) => slider(signal, key, span[key])));
 }
 
-const isPosition = (known) => /^\d+$/.test(known);
-
 function sentence({ at, known }) {
-  const records = isPosition(known) ? `up to event ${known}` : `by ${when(known, true)}`;
+  const records = isPosition(known)
+    ? `up to event ${known}`
+    : `by ${when(known && instantOf(known), true)}`;
   const basis = known ? `with what was recorded ${records}` : "with all that is known today";
-  return `${at ? `The dam at ${when(at)}` : "The latest values"}, ${basis}. Nothing here is live.`;
+  return `${at ? `The dam at ${when(instantOf(at))}` : "The latest values"}, ${basis}. Nothing here is live.`;
 }
 
 function go(key, instant) {
@@ -59,7 +59,7 @@ function slider(signal, key, first) {
   typed.onchange = () => typed.value && typed.checkValidity() && go(key, instantOf(typed.value));
   watch(signal, () => {
     const shown = twin.moment[key] ?? (key === "at" ? twin.moment.known : null);
-    const instant = shown && !isPosition(shown) ? Date.parse(shown) : null;
+    const instant = shown && !isPosition(shown) ? instantOf(shown) : null;
     if (!range.matches(":active")) range.value = instant === null ? max : instant / 1000;
     if (typed !== document.activeElement)
       typed.value = instant ? wallClock(instant).slice(0, 19) : "";
@@ -83,7 +83,7 @@ function playback(signal) {
   function advance() {
     if (JSON.stringify(moment()) !== JSON.stringify(twin.moment)) return;
     const times = Object.entries(moment()).filter(([, time]) => time && !isPosition(time));
-    const later = times.map(([key, time]) => [key, Date.parse(time) + Number(step.control.value)]);
+    const later = times.map(([key, time]) => [key, instantOf(time) + Number(step.control.value)]);
     if (later.every(([, instant]) => instant > serverTime())) stop();
     later.forEach(([key, instant]) => go(key, instant));
   }

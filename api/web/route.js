@@ -12,6 +12,9 @@ export function moment() {
   return { at, known };
 }
 
+/** Return whether `known` is a position in the log, and not a time. */
+export const isPosition = (known) => /^\d+$/.test(known);
+
 export const isPast = () => Boolean(moment().at || moment().known);
 
 /** Return a query string. Missing values are left out, and a list repeats its key. */

@@ -20,12 +20,9 @@ const is = (kind, label) => ({ kind, label });
 const bySeverity = (a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind);
 
 /** Return an alarm's status. Red is kept for the dam's behaviour. */
-export function alarmStatus({ concern, rule, level, severity }) {
-  const label =
-    level === rule || level === severity
-      ? words(rule)
-      : `${words(level)}${rule === "limit" ? "" : `, ${rule}`}`;
-  return is(concern === "behaviour" ? "alarm" : "stale", label);
+export function alarmStatus({ concern, rule, level }) {
+  const label = rule === "limit" || rule === level ? level : `${rule} ${level}`;
+  return is(concern === "behaviour" ? "alarm" : "stale", words(label));
 }
 
 /** Return a sensor's status: its `kind`, a key of SIGNS, and its `label`. */
@@ -47,7 +44,13 @@ function readingStatus(sensor) {
 }
 
 /** Return the worst of some statuses. Sensors out of service count only if there is no other. */
-export const worstOf = (statuses) => statuses.toSorted(bySeverity)[0] ?? is("silent", "No sensors");
+const worstOf = (statuses) => statuses.toSorted(bySeverity)[0] ?? is("silent", "No sensors");
+
+/** Return the worst status of a section's ranked sensors and of its alarms. */
+export function sectionStatus(name, members) {
+  const ringing = twin.state.sections[name].alarms.filter((alarm) => alarm.active);
+  return worstOf([...members.map((each) => each.status), ...ringing.map(alarmStatus)]);
+}
 
 /** Return the sensors with their `status`, the worst first. */
 export function ranked(sensors) {

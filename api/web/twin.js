@@ -1,8 +1,8 @@
 // The twin as this page knows it: followed over the websocket, or asked for at a past moment.
 
 import { get, getNow, serverTime } from "./api.js";
-import { setZone } from "./clock.js";
-import { isPast, moment } from "./route.js";
+import { instantOf, setZone } from "./clock.js";
+import { isPast, isPosition, moment } from "./route.js";
 
 const SILENCE_MS = 12_000; // the server sends a heartbeat every five seconds
 const RETRY_MS = 2000;
@@ -40,7 +40,9 @@ export const mayChange = (permission) => may(permission) && !isPast();
 
 /** Return the instant in ms that ages are counted from. A simulation keeps its own pace. */
 export function now() {
-  if (twin.moment.at) return Date.parse(twin.moment.at);
+  const { at, known } = twin.moment;
+  if (at) return instantOf(at);
+  if (known && !isPosition(known)) return instantOf(known);
   return (twin.state.simulated && simulatedTime) || serverTime();
 }
 

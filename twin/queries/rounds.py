@@ -3,6 +3,7 @@
 import numpy as np
 
 from damtwin.events.catalog.sensors import Sensor
+from damtwin.solver.predict.predictor import Band
 from damtwin.twin import times
 from damtwin.twin.behaviour.models import Forecaster, in_service
 from damtwin.twin.readings.series import Flag, Series
@@ -27,18 +28,18 @@ def sheet(view: View, query: RoundQuery) -> Answer:
     now = times.now() if view.at == times.END else view.at
     sensors = (each for each in view.state.sensors.values() if each.section == section)
     read = [each for each in sensors if each.in_service and not each.formula]
-    return {"section": section, "sensors": [_line(forecaster, each, now) for each in read]}
+    return {"section": section, "sensors": [_line(view, forecaster, each, now) for each in read]}
 
 
-def _line(forecaster: Forecaster, sensor: Sensor, now: int) -> Answer:
-    view = forecaster.view
+def _line(view: View, forecaster: Forecaster, sensor: Sensor, now: int) -> Answer:
     changes = [times.instant(each.since) for each in view.state.changes.get(sensor.id, ())]
     is_converted = bool(sensor.calibration or sensor.raw_unit or changes)
     last = view.last_measured(sensor.id)
     # Raw values from before the instrument was moved or changed say nothing about today's.
     start = max([(last or now) - _LOOK_BACK, *(since for since in changes if since <= now)])
     year = view.series(sensor.id, start).measured()
-    predicted = None if is_converted else _predicted(forecaster, sensor, now)
+    model = None if is_converted else in_service(view, sensor.id)
+    predicted = model and _predicted(forecaster.predict(model, np.array([now])))
     return {
         "sensor": sensor.id,
         "unit": sensor.raw_unit or (None if sensor.calibration else sensor.unit),
@@ -47,10 +48,8 @@ def _line(forecaster: Forecaster, sensor: Sensor, now: int) -> Answer:
     } | (predicted or _seen(year))
 
 
-def _predicted(forecaster: Forecaster, sensor: Sensor, now: int) -> Answer | None:
-    model = in_service(forecaster.view, sensor.id)
-    found = model and forecaster.predict(model, np.array([now]))
-    if not found or np.isnan(found.expected.item()):
+def _predicted(found: Band) -> Answer | None:
+    if np.isnan(found.expected.item()):
         return None
     return {"low": found.low.item(), "high": found.high.item(), "basis": "model"}
 

@@ -1,6 +1,6 @@
 // The figures of one sensor. Each is plotly's `data` and `layout`, or a sentence if there is none.
 
-import { wallClock, zoneName } from "../clock.js";
+import { instantOf, wallClock, zoneName } from "../clock.js";
 import { unitOf, words } from "../format.js";
 import { axis, colour, plain } from "./plotly.js";
 import {
@@ -27,7 +27,7 @@ const titled = (title, unit) => (unit ? `${title} (${unitOf(unit)})` : title);
 
 /** Return the axes of a plot over time with strips beneath it. Dragging zooms in time. */
 function stacked(period, main, strips, share = STRIP) {
-  const range = period.from && [period.from, period.to].map(wallClock);
+  const range = period.from && [period.from, period.to].map(instantOf).map(wallClock);
   const last = strips.length ? `y${strips.length + 1}` : "y";
   const layout = {
     xaxis: axis(`Time (${zoneName()})`, { type: "date", anchor: last, range, autorange: !range }),

@@ -28,8 +28,8 @@ const MODELS = [
 ];
 const date = (label, name, required) => field(label, name, { type: "date", required });
 const whole = (label, name, value) => field(label, name, { type: "number", min: 1, value });
-const sensorChoice = () =>
-  choice("Sensor", "sensors", [
+const sensorChoice = (name) =>
+  choice("Sensor", name, [
     ["", "Every response"],
     ...[...twin.register.keys()].map((id) => [id, id]),
   ]);
@@ -39,7 +39,7 @@ const STUDIES = {
   fit: {
     label: "Fit behaviour models",
     fields: () => [
-      sensorChoice(),
+      sensorChoice("sensors"),
       choice(
         "Model",
         "model",
@@ -54,7 +54,14 @@ const STUDIES = {
   },
   evaluate: {
     label: "Compare models",
-    fields: () => [sensorChoice(), date("Learn before, and test after", "split", true)],
+    fields: () => [
+      sensorChoice("sensor"),
+      choice("Models", "models", {
+        "hst htt delayed": "The regressions",
+        "": "Every kind, which is slow",
+      }),
+      date("Learn before, and test after", "split", true),
+    ],
     report: comparison,
   },
   invert: {
@@ -97,8 +104,14 @@ export function models(signal) {
 }
 
 function starter([operation, { label, fields }]) {
-  const send = ({ sensors, ...values }) =>
-    start(operation, { ...values, sensors: sensors && [sensors] });
+  const send = ({ sensor, sensors, models, ...values }) => {
+    const lists = {
+      sensor: sensor && [sensor],
+      sensors: sensors && [sensors],
+      model: models?.split(" "),
+    };
+    return start(operation, { ...lists, ...values });
+  };
   return button(label, () => ask(label, fields(), "Start", send));
 }
 
@@ -134,8 +147,24 @@ async function inService() {
   );
 }
 
-function comparison(answer) {
-  return h("pre", JSON.stringify(answer));
+function comparison({ split, from_loads, one_reading_ahead, skipped }) {
+  const rows = from_loads.map((row, index) => ({ ...row, ahead: one_reading_ahead[index].rmse }));
+  rows.sort(
+    (a, b) => a.sensor.localeCompare(b.sensor) || (a.rmse ?? Infinity) - (b.rmse ?? Infinity),
+  );
+  const error = (key) => (row) => quantity(row[key], twin.register.get(row.sensor)?.unit);
+  const columns = {
+    Sensor: (row) => row.sensor,
+    Model: (row) => row.model,
+    "#From the loads": error("rmse"),
+    "#One reading ahead": error("ahead"),
+    "#In the 95% band": (row) => (row.in_band === null ? "–" : `${Math.round(100 * row.in_band)}%`),
+  };
+  return [
+    hint(`Root-mean-square errors on the readings after ${when(split)}, the best first.`),
+    table(rows, columns),
+    warnings(skipped.map((row) => `${row.sensor}, ${row.models.join(", ")}: ${row.reason}`)),
+  ];
 }
 
 function inversion({ outcome, reason, zones, notes }) {

@@ -2,24 +2,15 @@
 
 import { alarmItem, isWaiting, openAlarms } from "../alarms.js";
 import { get } from "../api.js";
-import { when } from "../clock.js";
+import { DAY, iso, when } from "../clock.js";
 import { button, card, h, hint, table } from "../dom.js";
 import { live, loaded } from "../follow.js";
 import { count, quantity, sectionName, words } from "../format.js";
 import { showPoint } from "../point.js";
 import { link } from "../route.js";
 import { damCard } from "../scene/dam.js";
-import {
-  age,
-  alarmStatus,
-  badge,
-  isStale,
-  ranked,
-  reading,
-  sensorLink,
-  worstOf,
-} from "../status.js";
-import { loadSensor, sensorOf, sensors, twin } from "../twin.js";
+import { age, badge, isStale, ranked, reading, sensorLink, sectionStatus } from "../status.js";
+import { loadSensor, now, sensorOf, sensors, twin } from "../twin.js";
 
 const LOADS = [
   "reservoir_level",
@@ -29,6 +20,7 @@ const LOADS = [
   "rainfall",
 ];
 const MOST_ROWS = 160;
+const MOST_OUTLIERS = 4;
 const MOST_ALARMS = 30;
 
 export function overview(signal) {
@@ -108,13 +100,15 @@ function alarms() {
 }
 
 async function outliers() {
-  const rows = (await get("outliers", { limit: 3 })).outliers.reverse();
+  const rows = (await get("outliers", { from: iso(now() - 30 * DAY) })).outliers
+    .slice(-MOST_OUTLIERS)
+    .reverse();
   const columns = {
     Sensor: (row) => sensorLink(row.sensor),
     Section: (row) => sectionName(row.section),
     "#Measured": (row) => button(when(row.time), () => showPoint(row.sensor, row.time), ".link"),
   };
-  return table(rows, columns, "No reading is flagged.");
+  return table(rows, columns, "No reading of the last 30 days is flagged.");
 }
 
 /** Return each section with its sensors, the worst first, and its status. Their order is fixed. */
@@ -129,12 +123,8 @@ function sections() {
     all.length > MOST_ROWS ? Math.floor(MOST_ROWS / groups.size) : MOST_ROWS,
   );
   return names.map((name) => {
-    const [members, part] = [groups.get(name) ?? [], twin.state.sections[name]];
-    const statuses = [
-      ...members.map((each) => each.status),
-      ...part.alarms.filter((each) => each.active).map(alarmStatus),
-    ];
-    return { name, members, rows, materials: part.materials, status: worstOf(statuses) };
+    const [members, { materials }] = [groups.get(name) ?? [], twin.state.sections[name]];
+    return { name, members, rows, materials, status: sectionStatus(name, members) };
   });
 }
 

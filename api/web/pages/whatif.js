@@ -80,7 +80,6 @@ function slider([name, [label, unit, min, max, step, start]], values, moved) {
   show(values[name] ?? start);
   range.oninput = () => moved(name, (typed.value = range.value));
   typed.onchange = () => moved(name, (range.value = typed.value ||= range.value));
-  range.onchange = typed.onblur = () => amend(values);
   return { name, show, element: h("div.slider", h("span", label), typed, h("small", unit), range) };
 }
 
@@ -101,34 +100,29 @@ function workbench(signal, shape) {
     values[name] = value;
     solve();
   };
-  const onchange = ({ target }) => {
-    moved("field", target.value);
-    amend(values);
-  };
   const controls = Object.entries(sliders).map((each) => slider(each, values, moved));
+  const onchange = ({ target }) => moved("field", target.value);
   const picker = h("div.inline", choice("Colour by", "field", COLOURS, values.field, { onchange }));
+  const knobs = [
+    ...controls.map((each) => each.element),
+    actions(() => requestOf(values, sliders)),
+  ];
   const bench = h(
     "div.workbench",
-    card(
-      "What if…",
-      controls.map((each) => each.element),
-      actions(() => requestOf(values, sliders)),
-    ),
+    { onchange: () => amend(values) },
+    card("What if…", knobs),
     card(["The model", picker], scene.element, parts.message),
     card("Safety margins", parts.margins),
     card("What the sensors would read", parts.sensors),
     card("What this rests on", parts.notes),
   );
-  const solve = follow(
-    signal,
-    () => twin.state.model,
-    async () => {
-      bench.ariaBusy = true;
-      const found = await answer(scene, shape, parts, values, sliders);
-      if (found) align(controls, values, found);
-      bench.ariaBusy = false;
-    },
-  );
+  async function load() {
+    bench.ariaBusy = true;
+    const found = await answer(scene, shape, parts, values, sliders);
+    if (found) align(controls, values, found);
+    bench.ariaBusy = false;
+  }
+  const solve = follow(signal, () => twin.state.model, load);
   return bench;
 }
 

@@ -1,7 +1,7 @@
 // A parallel view of the dam, turned by dragging or with the arrow keys.
 
 const DEPTH = 30; // in radii of the dam
-const MARGIN = 0.88;
+const MARGIN = 0.82;
 const KEYS = { ArrowLeft: [-20, 0], ArrowRight: [20, 0], ArrowUp: [0, -20], ArrowDown: [0, 20] };
 
 export const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];

@@ -4,7 +4,7 @@ import { card, fill, h, hint, problem, warnings } from "../dom.js";
 import { calmed, follow, live } from "../follow.js";
 import { checkbox, choice } from "../forms.js";
 import { amend, route } from "../route.js";
-import { ranked, SIGNS } from "../status.js";
+import { ranked, sectionStatus, SIGNS } from "../status.js";
 import { announce, loadSensor, sensorOf, sensors, twin, watch } from "../twin.js";
 import { FIELDS } from "./fields.js";
 import { Scene } from "./scene.js";
@@ -25,8 +25,15 @@ const chosen = () => FIELDS[route().field] ?? FIELDS[""];
 export function damCard(signal) {
   const [scene, message] = [new Scene(signal), h("div.stack", hint("Loading the model…"))];
   const refresh = () => {
-    scene.flood(levelNow());
-    scene.mark(ranked(sensors()));
+    const all = ranked(sensors());
+    const judge = (name) =>
+      twin.state.sections[name] &&
+      sectionStatus(
+        name,
+        all.filter((each) => each.section === name),
+      );
+    scene.flood(route().field === "mode" ? null : levelNow());
+    scene.mark(all, judge);
   };
   const level = calmed(levelNow);
   const key = () => {

@@ -33,7 +33,7 @@ async function sobol() {
 
 /** `followsLevel` marks those that are loaded again when the reservoir moves. */
 export const FIELDS = {
-  "": { label: "Nothing", load: async () => ({}) },
+  "": { label: "Nothing computed", load: async () => ({}) },
   displacement: {
     label: "Displacement",
     followsLevel: true,

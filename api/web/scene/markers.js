@@ -6,7 +6,9 @@ import { quantity, sectionName } from "../format.js";
 import { link } from "../route.js";
 import { badge, SIGNS } from "../status.js";
 
-const CALLOUT_WIDTH = 200;
+const CALLOUT_WIDTH = 240;
+const MOST_TAGS = 16;
+const MOST_MARKERS = 150;
 
 const whereabouts = (sensor) =>
   `${sectionName(sensor.section)} · elevation ${quantity(sensor.position[2], "m")}`;
@@ -32,22 +34,37 @@ function callout(sensor) {
   );
 }
 
+const isUrgent = ({ status }) => ["alarm", "outlier"].includes(status.kind);
+
+function tag({ name, status }) {
+  const [href, urgent] = [link("sensors", { section: name }), isUrgent({ status })];
+  return h(
+    `a.tag${urgent ? ".alarm" : ""}`,
+    { href, title: status.label },
+    urgent && `${SIGNS[status.kind]} `,
+    name,
+  );
+}
+
 export class Markers {
   #pins = h("div");
   #leaders = h("div");
   #callouts = h("div.callouts");
-  #sensors = [];
+  #pinned = [];
   #called = [];
   #key = "";
   element = h("div.markers", this.#leaders, this.#pins, this.#callouts);
 
-  /** Show sensors that have a `status`, the worst first. */
-  show(sensors) {
-    this.#sensors = sensors.filter((sensor) => sensor.position).reverse();
-    const key = link("sensor") + this.#sensors.map(({ id, status }) => id + status.label).join();
-    if (key !== this.#key) this.#pins.replaceChildren(...this.#sensors.map(marker));
+  /** Show sensors, the worst first, and sections. Each has a `status`. */
+  show(sensors, sections) {
+    const placed = sensors.filter((sensor) => sensor.position).reverse();
+    const named = sections.length > MOST_TAGS ? sections.filter(isUrgent) : sections;
+    [this.#pinned, this.#called] = [[...named, ...placed], placed.filter(isUrgent)];
+    const key =
+      link("sensor") + this.#pinned.map((each) => [each.id ?? each.name, each.status.label]);
+    if (key !== this.#key) this.#pins.replaceChildren(...named.map(tag), ...placed.map(marker));
+    this.#pins.className = placed.length > MOST_MARKERS ? "crowded" : "";
     this.#key = key;
-    this.#called = this.#sensors.filter(({ status }) => ["alarm", "outlier"].includes(status.kind));
   }
 
   /** Move everything to where `locate(position)` says, in pixels. */
@@ -61,9 +78,10 @@ export class Markers {
       leader(this.#callouts.children[index], locate(sensor.position)),
     );
     fill(this.#leaders, leaders);
-    this.#sensors.forEach((sensor, index) => {
-      const [x, y] = locate(sensor.position);
-      this.#pins.children[index].style.translate = `${x}px ${y}px`;
+    const pins = [...this.#pins.children];
+    this.#pinned.forEach(({ position }, index) => {
+      const [x, y] = locate(position);
+      pins[index].style.translate = `${x}px ${y}px`;
     });
   }
 }

@@ -17,7 +17,7 @@ export class Scene {
     tabindex: 0,
     "aria-label": "The dam. Drag or use the arrow keys to turn it.",
   });
-  #legend = h("div.legend");
+  #legend = h("div.scale");
   #markers = new Markers();
   #solids = [];
   #water = { layers: [] };
@@ -78,10 +78,14 @@ export class Scene {
     this.#request();
   }
 
-  /** Show sensors that have a `status`, the worst first. */
-  mark(sensors) {
+  /** Show ranked sensors, and the sections with the status that `judge` gives each name. */
+  mark(sensors, judge) {
     if (!this.#shape) return;
-    this.#markers.show(sensors);
+    const sections = this.#shape.tops.map((top) => ({ ...top, status: judge(top.name) }));
+    this.#markers.show(
+      sensors,
+      sections.filter((each) => each.status),
+    );
     this.#isPlaced = false;
     this.#request();
   }

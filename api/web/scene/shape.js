@@ -44,11 +44,25 @@ function shapeOf({ vertices, triangles, zones, foundation, ...about }) {
     ...{ isPlane, radius, place, points, body },
     halves: box.map(([low, high]) => (high - low) / 2 / radius),
     element: triangles.element,
+    tops: topsOf(about.sections, body, corners, vertices, triangles),
     damCorners: own,
     groundCorners: ground.flatMap((each) => corners[each]),
     outlineCorners: outline(body, corners, points, triangles),
     wet: corners.filter((_, each) => triangles.wet[each]),
   };
+}
+
+/** Return each section's name with the middle of its top, in m. */
+function topsOf(names, body, corners, { x, y, z }, { section }) {
+  const groups = [...Map.groupBy(body, (each) => names[section[each]])].filter(([name]) => name);
+  return groups.map(([name, triangles]) => {
+    const own = triangles.flatMap((each) => corners[each]);
+    const top = extent(own.map((vertex) => z[vertex]))[1];
+    const highest = own.filter((vertex) => z[vertex] > top - 0.1);
+    const middle = (along) =>
+      extent(highest.map((vertex) => along[vertex])).reduce((a, b) => a + b) / 2;
+    return { name, position: [middle(x), middle(y), top] };
+  });
 }
 
 function normalOf([a, b, c]) {
