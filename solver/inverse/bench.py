@@ -14,6 +14,7 @@ from damtwin.solver.inverse.response import Response
 from damtwin.solver.mesh.elements import Array
 from damtwin.solver.mesh.model import Mesh
 from damtwin.solver.reduced import Reduced
+from damtwin.solver.stability.forces import Loading
 
 ANCHOR_SPACING = 0.1
 FINER = 1.5
@@ -45,9 +46,10 @@ class Bench:
         probes: Sequence[Probe],
         modes: Sequence[int] = (),
         finer: Callable[[], Mesh] | None = None,
+        uplift: Loading | None = None,
     ) -> None:
         self.body, self.zones, self.probes, self.modes = body, tuple(zones), probes, modes
-        self.finer = finer
+        self.finer, self._uplift = finer, uplift
         self.places = [body.mesh.zones.index(zone) for zone in zones]
         self.described = body.materials.modulus[self.places]
         wetted = body.mesh.nodes[body.upstream.whole.nodes, -1]
@@ -68,7 +70,7 @@ class Bench:
 
     def response_of(self, body: Elasticity) -> Response:
         """Return the response of any body at this bench's sensors and levels."""
-        return Response(body, self.probes, self.modes, self.levels)
+        return Response(body, self.probes, self.modes, self.levels, self._uplift)
 
     def all_moduli(self, moduli: Array) -> Array:
         """Return the moduli (trials, zones of the mesh), given those of `zones`."""
@@ -78,8 +80,9 @@ class Bench:
 
     @cached_property
     def reduced(self) -> Reduced | None:
-        """The reduced basis, unless the zones are so many that gradients are quicker."""
-        is_worthwhile = self.probes and len(self.body.mesh.zones) <= _MOST_REDUCED_ZONES
+        """The reduced basis, for few zones and no uplift. With many, gradients are quicker."""
+        is_small = len(self.body.mesh.zones) <= _MOST_REDUCED_ZONES
+        is_worthwhile = is_small and self.probes and not self._uplift
         return Reduced(self.body, self.probes) if is_worthwhile else None
 
 

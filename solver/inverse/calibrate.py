@@ -1,5 +1,6 @@
 """A whole inversion: the zones' moduli, then sudden changes, then a field if one is needed."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -30,6 +31,8 @@ QUANTILE = 2.2
 """Student's, for 95% with a scatter that is measured over twelve periods."""
 _WIDEST_SECTION = 0.15
 _UNREFINED_ERROR = 0.01
+_STEP_ERROR = 0.05
+"""The relative error of the computed effect of a step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +89,10 @@ class Calibration:
         """Each sudden change, with the 95% half-width of its size."""
         variances = np.diag(self._posterior.covariance)[len(self.fit.terms) :]
         pairs = zip(self.fit.steps, np.sqrt(variances).tolist(), strict=False)
-        return [(step, QUANTILE * each * self.fit.scale(step)) for step, each in pairs]
+        return [
+            (step, QUANTILE * math.hypot(error * self.fit.scale(step), _STEP_ERROR * step.size))
+            for step, error in pairs
+        ]
 
     def held_out(self, before: Array, after: Array) -> tuple[float, float]:
         """Return the errors on held-out readings of the model in force, and of its successor.

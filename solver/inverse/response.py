@@ -6,7 +6,7 @@ energy. So one factorisation gives the derivatives by all elements.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,9 @@ from damtwin.solver.fe.elasticity import Elasticity
 from damtwin.solver.fe.materials import GRAVITY
 from damtwin.solver.fe.modal import mass_matrix, natural_modes
 from damtwin.solver.fe.probes import Probe, readout
+from damtwin.solver.fe.uplift import uplift_forces
 from damtwin.solver.mesh.elements import Array
+from damtwin.solver.stability.forces import Loading
 
 _SPARE_MODES = 8
 
@@ -32,6 +34,8 @@ class Response:
     probes: Sequence[Probe]
     modes: Sequence[int]
     levels: Array
+    uplift: Loading | None = None
+    """Lets the design uplift act with the water. Only its drains count."""
 
     @cached_property
     def values(self) -> Array:
@@ -61,6 +65,9 @@ class Response:
         loaded, by_level = body.upstream.sweep(self.levels)
         forces = np.zeros((len(self.levels) + 1, body.mesh.fixed.size))
         forces[:-1, loaded] = by_level
+        if self.uplift:
+            loadings = (replace(self.uplift, level=level) for level in self.levels)
+            forces[:-1] += [uplift_forces(body.mesh, each).ravel() for each in loadings]
         forces[-1] = (body.nodal_mass * -GRAVITY * np.eye(body.mesh.dimension)[-1]).ravel()
         return forces
 

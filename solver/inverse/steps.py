@@ -56,7 +56,8 @@ def _tried(fit: Fit, step: Step, needed: float) -> Fit | None:
 
 
 def _suspects(fit: Fit) -> list[Step]:
-    parts = range(len(fit.anchor.prior.parts))
+    # Sections come first, and so win the tie with a zone that lies in only one.
+    parts = range(len(fit.anchor.prior.parts))[::-1]
     suspects = [Step(-np.inf, part, sags=sags) for part in parts for sags in (True, False)]
     return suspects + [Step(-np.inf, sensor=place) for place in fit.series]
 

@@ -87,7 +87,8 @@ def response(toml, concrete=TRUTH["concrete"], weak=None):
         readout(body, physics.probes(dam.sensors)),
         [s.mode for s in dam.sensors if s.mode],
     )
-    table = [1e3 * sum(solve_static(body, Loads(level)).read(rows).values()) for level in levels]
+    loads = [Loads(level, uplift=dam.loads.uplift) for level in levels]
+    table = [1e3 * sum(solve_static(body, each).read(rows).values()) for each in loads]
     hertz = [
         [natural_modes(body, mode, level).frequencies_hz[-1] for mode in modes] for level in levels
     ]

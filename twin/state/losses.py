@@ -1,7 +1,7 @@
 """Losses of stiffness against the reference model. Updating the twin never hides them."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from damtwin.events.catalog.base import DAM, Value
@@ -29,8 +29,10 @@ def significant(
     """
     every = [*_against(reference, found), *_sudden(softenings)]
     losses = [(name, loss) for name, loss in every if loss.fraction >= LEAST_LOSS and loss.low > 0]
+    spread = Counter(zone for name, zones in found.items() if name != DAM for zone in zones)
+    spared = {loss.zone for name, loss in every if name != DAM and loss.fraction < LEAST_LOSS / 2}
     local = {loss.zone for name, loss in losses if name != DAM}
-    local &= {loss.zone for name, loss in every if name != DAM and loss.fraction < LEAST_LOSS / 2}
+    local = {zone for zone in local if zone in spared or spread[zone] == 1}
     losses = [(name, loss) for name, loss in losses if name != DAM or loss.zone not in local]
     shared = {loss.zone: loss.fraction for name, loss in losses if name == DAM}
     return {

@@ -1,6 +1,6 @@
 """The material model: the moduli in force, where they come from, and their reference."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Self
 
 from damtwin.events.catalog.base import DAM, Value
@@ -11,6 +11,7 @@ from damtwin.events.catalog.materials import (
     Moduli,
     Modulus,
     ReferenceApproved,
+    Softening,
     UpdatePolicySet,
 )
 from damtwin.events.catalog.site import StructureDescribed
@@ -21,6 +22,8 @@ from damtwin.twin.state.result import Result
 
 KINDS = (ModelUpdated, ModelRolledBack, InversionFinished, ReferenceApproved, UpdatePolicySet)
 """The kinds that change it, besides a new structure. Each counts from when it is recorded."""
+_SEEN_BEFORE = timedelta(days=90)
+"""An inversion can judge a step only with this long a record before it."""
 
 
 class Reference(Value):
@@ -38,6 +41,12 @@ class Inverted(Result):
     event: InversionFinished
 
 
+class Proposed(Result):
+    """An update that is not in force yet."""
+
+    update: ModelUpdated
+
+
 class Model(Result):
     """The material model in force."""
 
@@ -51,15 +60,16 @@ class Model(Result):
     covariance: dict[str, dict[str, float]] = {}
     reference: Reference = Reference()
     last: Inverted | None = None
+    waiting: Proposed | None = None
+    softenings: tuple[Softening, ...] = ()
+    """Those of the last inversion, and earlier ones that lie before its readings."""
     automatic: bool = True
     approval: bool = False
 
     @property
     def proposal(self) -> ModelUpdated | None:
         """The update that waits for an engineer's approval."""
-        last = self.last
-        is_fresh = last and not last.outdated and last.event.version == self.version
-        return last.event.proposal if last and is_fresh else None
+        return self.waiting.update if self.waiting and not self.waiting.outdated else None
 
     def about(self) -> dict[str, Any]:
         """Return what the state shows of the model as a whole."""
@@ -84,15 +94,17 @@ class Model(Result):
         An update that waits for approval counts, and so does a sudden loss that led to none.
         """
         until = self.reference.until
-        steps = self.last.event.softenings if self.last else ()
-        unseen = [step for step in steps if until is None or step.time > until]
+        unseen = [step for step in self.softenings if until is None or step.time > until]
         return significant(self.reference.sections, (self.proposal or self).sections, unseen)
 
     def after(self, superseded: Superseded) -> Self:
-        """Return the model, with the inversion marked too if it rests on a changed value."""
-        model, last = super().after(superseded), self.last
+        """Return the model, with its inversion and proposal marked too if a value has changed."""
+        model, last, waiting = super().after(superseded), self.last, self.waiting
         if last and (superseded.touches(last.inputs) or superseded.touches(self.inputs)):
-            return model.model_copy(update={"last": last.model_copy(update={"outdated": True})})
+            marked = {"last": last.model_copy(update={"outdated": True})}
+            return model.model_copy(
+                update=marked | {"waiting": waiting and waiting.after(superseded)}
+            )
         return model
 
 
@@ -107,8 +119,7 @@ def evolve(model: Model, record: Record) -> Model:
         case ModelUpdated():
             return model.model_copy(update=step | _updated(event))
         case InversionFinished() if _is_newest(model.last, event):
-            last = Inverted(position=record.position, inputs=event.inputs, event=event)
-            return model.model_copy(update={"last": last})
+            return model.model_copy(update=_inverted(model, record.position, event))
         case ReferenceApproved():
             whole = {DAM: {zone: model.modulus(DAM, zone) for zone in model.moduli_gpa}}
             until = model.last.event.inputs.end if model.last else None
@@ -139,6 +150,21 @@ def _updated(event: ModelUpdated) -> dict[str, Any]:
         "field": field,
         "multiplier": None if event.uniform else field,
         "outdated": False,
+        "waiting": None,
+    }
+
+
+def _inverted(model: Model, position: int, event: InversionFinished) -> dict[str, Any]:
+    """Return what an inversion changes. It clears nothing that its readings cannot speak to."""
+    unseen = event.inputs.start + _SEEN_BEFORE if event.sensors else event.inputs.end
+    kept = [each for each in model.softenings if each.time <= unseen]
+    places = {(each.section, each.zone) for each in kept}
+    found = [e for e in event.softenings if e.time > unseen or (e.section, e.zone) not in places]
+    waiting = event.proposal and Proposed(inputs=event.inputs, update=event.proposal)
+    return {
+        "last": Inverted(position=position, inputs=event.inputs, event=event),
+        "waiting": model.waiting if event.outcome == "not identified" else waiting,
+        "softenings": (*kept, *found),
     }
 
 

@@ -27,6 +27,7 @@ _USUAL_YEARS, _MOST_YEARS = 3, 10
 _ENOUGH_READINGS = 500
 _MOST_READINGS = 4000
 _HEAT_HELD_DAYS = 3
+_UNGAUGED_SHARE = 0.1
 
 _THERMAL: Recent[Array] = Recent()
 
@@ -86,6 +87,11 @@ def gather(model: Current, bench: Bench, period: Period) -> Evidence:
     plain = [_record(view, bench, *each) for each in zip(sensors, read, factors, strict=True)]
     start = min((int(series.time[0]) for series in read if len(series)), default=newest)
     heat, notes = _heat(model, start, newest) if bench.probes else (None, ())
+    if any(np.isnan(each.levels).mean() > _UNGAUGED_SHARE for each in plain if len(each.levels)):
+        notes += (
+            f"Readings were left out where {gauge.id} has a gap or is above "
+            f"{bench.levels[-1]:.0f} m. It must be an elevation on the geometry's datum.",
+        )
     names = [*(each.id for each in sensors), gauge.id, *(heat.inputs if heat else ())]
     ends = {"start": times.moment(start), "end": times.moment(newest)}
     inputs = Inputs(position=view.position, sensors=tuple(dict.fromkeys(names)), **ends)

@@ -14,6 +14,7 @@ from damtwin.solver.inverse.calibrate import Calibration, calibrate
 from damtwin.solver.inverse.identify import TooFewReadings
 from damtwin.solver.mesh.elements import Array
 from damtwin.solver.mesh.model import Mesh
+from damtwin.solver.stability.forces import Drains, Loading
 from damtwin.twin import physics
 from damtwin.twin.errors import Refused
 from damtwin.twin.physics import GPA
@@ -53,7 +54,9 @@ def invert(view: View, request: Invert, progress: Progress) -> Decide:
         )
     except TooFewReadings as error:
         doubted = {DAM: findings.unmeasured(state, bounds)}
-        event = head(outcome="not identified", reason=str(error), sections=doubted)
+        event = head(
+            outcome="not identified", reason=str(error), sections=doubted, notes=evidence.notes
+        )
         return partial(decide_inversion, event, None, b"")
     progress(3, 4)
     moduli, update, blob = findings.successor(model, found, evidence.inputs)
@@ -82,9 +85,15 @@ def _bench(model: Current, zones: tuple[str, ...]) -> Bench:
 
     def build() -> Bench:
         body = Elasticity(model.mesh, physics.build_materials(structure))
-        return Bench(body, zones, probes, modes, _finer(structure, body))
+        return Bench(body, zones, probes, modes, _finer(structure, body), _uplift(structure))
 
-    return _BENCHES.get((model.mesh, tuple(structure.materials.values()), probes, modes), build)
+    return _BENCHES.get((model.mesh, structure.model_dump_json(), probes, modes), build)
+
+
+def _uplift(structure: Structure) -> Loading | None:
+    given = structure.drains
+    drains = given and Drains(given.distance, given.effectiveness, given.gallery)
+    return Loading(0, drains=drains) if structure.loads.uplift else None
 
 
 def _finer(structure: Structure, body: Elasticity) -> Callable[[], Mesh] | None:

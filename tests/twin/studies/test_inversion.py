@@ -100,6 +100,26 @@ def test_frequencies_alone_identify_a_modulus_at_a_steady_level(new_dam):
     assert_true(invert(dam)["zones"])
 
 
+def test_uplift_counts_if_the_description_lets_it_act(new_dam):
+    toml = SECTION + "[loads]\nuplift = true\n"
+    record(dam := new_dam(toml), response(toml), 0, 1000)
+    assert_true(invert(dam)["zones"])
+
+
+def test_a_level_on_another_datum_is_named(new_dam):
+    record(dam := new_dam(SECTION), response(SECTION), 0, 100)
+    dam.do(
+        "instrument.rezero",
+        sensor="Level",
+        since=day(-1),
+        before=290,
+        after=90,
+        reason="Sea level.",
+    )
+    found = invert(dam)
+    assert found["outcome"] == "not identified" and "datum" in found["notes"][-1]
+
+
 def test_many_zones_are_found_by_gradients(new_dam):
     lifts = {"foot": [0, 30], "waist": [30, 60]}
     toml = SECTION + "".join(
@@ -122,13 +142,18 @@ def test_a_block_that_softens_is_named_updated_and_stays_found(new_dam):
         record(dam, response(BLOCKS, weak="B"), first, last)
         (softening,) = invert(dam)["softenings"]
         assert (softening["section"], softening["time"]) == ("B", day(800))
-        assert softening["value"] == pytest.approx(0.15, abs=0.02)
+        assert 0.12 < softening["low"] < 0.15 < softening["high"] < 0.19
         assert list(dam.do("materials")["losses"]) == ["B"]
     assert moduli(dam, "B")["concrete"] == pytest.approx(
         0.85 * moduli(dam, "A")["concrete"], rel=0.03
     )
+    assert invert(dam, start=day(860))["outcome"] == "not identified"
+    assert "before" in dam.do("materials")["warnings"][0]
     after = dam.do("whatif", level=100)["sensors"]
-    assert after["B-100"]["parts"]["water"] > 1.03 * before["B-100"]["parts"]["water"]
+    was, now = (
+        s["B-100"]["parts"]["water"] / s["A-100"]["parts"]["water"] for s in (before, after)
+    )
+    assert now > 1.02 * was
     field, model = dam.do("materials.field"), current(dam.host.twin.view())
     assert field["modulus_gpa"] == pytest.approx(model.body.moduli / 1e9)
     assert min(field["deviation"]) > 0 and sum(field["sensitivity"]) == pytest.approx(1)
