@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from damtwin.events.catalog.readings import ImportFinished, ImportStarted, RowsHeld
 from damtwin.events.catalog.sensors import LoadKind
-from damtwin.twin import times
+from damtwin.twin import lineage, times
 from damtwin.twin.batch import Batch, RecordReadings
 from damtwin.twin.requests import Answer, Decide, Decision
 from damtwin.twin.rules.imports import imports
@@ -84,10 +84,12 @@ def preview(view: View, source: Source, batches: Iterable[Batch], now: int) -> A
 
 
 def chunks(state: State, batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Cut batches that are grouped by sensor into chunks, with the loads in front."""
+    """Cut batches that are grouped by sensor into chunks, with what others rest on in front."""
+    loads = {name for name, each in state.sensors.items() if each.kind in get_args(LoadKind)}
+    first = loads | lineage.dependants(state).keys()
     for batch in batches:
         runs = _runs(batch.sensor)
-        runs.sort(key=lambda run: not _is_load(state, batch.sensors[batch.sensor[run[0]]]))
+        runs.sort(key=lambda run: batch.sensors[batch.sensor[run[0]]] not in first)
         parts, room = [], CHUNK_READINGS
         for start, end in runs:
             while start < end:
@@ -119,10 +121,6 @@ def _summarise(sensors: dict[str, Answer], part: Batch) -> None:
     seen["to"] = times.text(part.time[-1])
     seen["lowest"] = float(np.fmin.reduce(values, initial=seen["lowest"]))
     seen["highest"] = float(np.fmax.reduce(values, initial=seen["highest"]))
-
-
-def _is_load(state: State, name: str) -> bool:
-    return name in state.sensors and state.sensors[name].kind in get_args(LoadKind)
 
 
 def _joined(batch: Batch, parts: list[slice]) -> Batch:

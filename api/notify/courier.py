@@ -66,7 +66,8 @@ class Courier:
 
     async def _deliver(self, contact: Contact | None, notice: Notice) -> None:
         """While the database is out, it is the step at hand that is repeated, not the message."""
-        service, found = self._service, None
+        service = self._service
+        found: tuple[Outcome, str] | None = None
         while True:
             with suppress(Exception), service.health.step(f"delivery to {notice.contact}"):
                 found = found or await service.in_thread(partial(self._send, contact, notice))

@@ -82,7 +82,7 @@ def _finding(draft: Draft, past: dict[str, Exceedance]) -> Finding:
         message=f"{', '.join(names[:_NAMED])}{more} passed a limit "
         f"{'once' if count == 1 else f'{count} times'} from {first:%Y-%m-%d} to {last:%Y-%m-%d}, "
         f"which did not ring then. The worst was {names[0]} at {worst.value:.7g}, "
-        f"against {worst.limit:.7g}.",
+        f"against a {'' if worst.rule == 'limit' else worst.rule + ' '}limit of {worst.limit:.7g}.",
         response="Review these periods, then acknowledge.",
         value=worst.value,
         limit=worst.limit,

@@ -78,6 +78,7 @@ def test_live_state_replay_snapshot_and_screen_agree(new_dam, monkeypatch, seed)
         shown = screen.advance(record)[0].get("B07", {}).get("alarms", shown)
         if record.position in boards:
             assert shown == list(map(queries.row, queries.ranked(boards[record.position], ["B07"])))
+    assert screen.picture() == Screen(twin.view()).picture()
 
 
 @pytest.mark.parametrize("seed", range(3, 5))
