@@ -65,7 +65,7 @@ def figure(
 
 
 def _is_about(note: Answer, sensor: Sensor) -> bool:
-    about = NoteWritten.model_construct(sensors=note["sensors"], section=note["section"])
+    about = NoteWritten(**{key: note[key] for key in ("time", "text", "sensors", "section")})
     return concerns(about, sensor.id, sensor.section)
 
 
@@ -98,8 +98,8 @@ def _period(part: Answer, zone: str, as_bars: bool) -> Iterator[Trace]:
     ):
         rows = [index for index, flags in enumerate(part["flags"]) if flag in flags]
         points = {"x": [x[row] for row in rows], "y": [part["value"][row] for row in rows]}
-        marker = {"symbol": symbol, "color": colour, "size": 6}
-        yield points | {"mode": "markers", "marker": marker, "cliponaxis": False}
+        style = {"symbol": symbol, "color": colour, "size": 6}
+        yield points | {"mode": "markers", "marker": style, "cliponaxis": False}
 
 
 def _band(view: View, forecaster: Forecaster, part: Answer) -> Iterator[Trace]:
@@ -107,8 +107,7 @@ def _band(view: View, forecaster: Forecaster, part: Answer) -> Iterator[Trace]:
     model = in_service(view, part["sensor"])
     if model is None or not part["time"]:
         return
-    read = [times.instant(times.parse(time)) for time in part["time"]]
-    when = np.union1d(read, np.linspace(read[0], read[-1], _FEW, dtype=np.int64))  # for the gaps
+    when = _across_gaps(part)
     found = forecaster.predict(model, when)
     x, known = np.array(_clock(when.tolist(), view.state.timezone)), np.isfinite(found.expected)
     for run in np.split(np.arange(when.size), np.flatnonzero(np.diff(known)) + 1):
@@ -120,6 +119,14 @@ def _band(view: View, forecaster: Forecaster, part: Answer) -> Iterator[Trace]:
             yield outline | {"mode": "none", "fill": "toself", "fillcolor": "rgba(217,160,60,.2)"}
     line = {"color": _EXPECTED, "width": 1, "dash": "3px,2px"}
     yield {"x": x.tolist(), "y": found.expected.tolist(), "mode": "lines", "line": line}
+
+
+def _across_gaps(part: Answer) -> times.Times:
+    """Return the readings' times, and more in their gaps, since the loads go on changing there."""
+    read = np.array([times.instant(times.parse(time)) for time in part["time"]])
+    grid = np.linspace(read[0], read[-1], _FEW, dtype=np.int64)
+    opens = np.isin(part["time"], [first for first, _ in part["gaps"]])
+    return np.union1d(read, grid[opens[read.searchsorted(grid, "right") - 1]])
 
 
 def _against(part: Answer, colour: str) -> Trace:

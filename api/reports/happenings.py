@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from damtwin.api.reports.wording import exact, settings
+from damtwin.api.reports.wording import exact, names, settings
 from damtwin.events.catalog import calibrations, readings
+from damtwin.events.catalog.base import Event
 from damtwin.events.codec import Record
 from damtwin.twin import times
 from damtwin.twin.alarms.history import HistoryQuery, history
@@ -19,13 +20,16 @@ from damtwin.twin.rules.notes import photo_type
 from damtwin.twin.view import View
 
 PHOTO_BYTES = 40_000_000
-_OF_READINGS = (readings.ReadingCorrected, readings.ConflictSettled, readings.OutlierDismissed)
-_OF_INSTRUMENTS = {
+_OF_INSTRUMENTS: dict[type[Event], str] = {
     calibrations.InstrumentRezeroed: "Re-zeroed",
     calibrations.InstrumentReplaced: "Instrument replaced",
     calibrations.InstrumentRecalibrated: "Recalibrated",
     calibrations.CalibrationCorrected: "Calibration corrected",
 }
+_CORRECTIONS: tuple[type[Event], ...] = (
+    *(readings.ReadingCorrected, readings.ConflictSettled, readings.OutlierDismissed),
+    *(readings.ImportUndone, *_OF_INSTRUMENTS),
+)
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,8 @@ def alarms(view: View, start: int, end: int) -> Answer:
 
 def corrections(view: View, start: int, end: int) -> list[Correction]:
     """Return the corrections that were made in the period, or to its readings."""
-    found, kinds = [], (*_OF_READINGS, *_OF_INSTRUMENTS, readings.ImportUndone)
-    for record in view.twin.log.read(until=view.position, kinds=kinds):
+    found = []
+    for record in view.twin.log.read(until=view.position, kinds=_CORRECTIONS):
         first, last = _reach(record)
         touches = first and last and times.instant(first) <= end and times.instant(last) >= start
         if touches or start <= record.recorded <= end:
@@ -104,11 +108,13 @@ def _limit_changes(changes: list[Answer]) -> Iterator[Answer]:
             if was.get(key) != now.get(key)
         ]
         if was or "in service" in now:
-            yield change | {"sensors": [change["sensor"]], "lines": lines}
+            yield change | {"lines": lines}
         else:
             firsts[change["recorded"], change["actor"]].append(change)
     for group in firsts.values():
-        yield group[0] | {"sensors": [each["sensor"] for each in group], "lines": ["First set"]}
+        sensors = [each["sensor"] for each in group]
+        subject = sensors[0] if len(group) == 1 else f"{len(group):,} sensors"
+        yield group[0] | {"sensor": subject, "lines": [f"Limits first set for {names(sensors)}"]}
 
 
 def _unset(key: str) -> str:
@@ -120,10 +126,10 @@ def _reach(record: Record) -> tuple[datetime | None, datetime | None]:
     match event := record.event:
         case readings.ReadingEvent():
             return event.time, event.time
-        case calibrations.CalibrationCorrected():
-            return event.since, event.until or times.moment(record.recorded)
-        case calibrations.InstrumentEvent():
-            return event.since, event.since
+        case calibrations.CalibrationCorrected() if event.until:
+            return event.since, event.until
+        case calibrations.InstrumentEvent():  # it changed the values that were stored by then
+            return event.since, max(event.since, times.moment(record.recorded))
         case readings.ImportUndone():
             return event.start, event.end
     return None, None

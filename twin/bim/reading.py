@@ -27,6 +27,7 @@ MOST_TRIANGLES = 1_000_000
 _DEEPEST = 50
 _UNSEEN = ("IfcFeatureElement", "IfcVirtualElement", "IfcReinforcingElement", "IfcFastener")
 _DRAFT = re.compile(rb"(?<=')IFC4X3(_RC\d|_ADD1|_TC1)?(?=')", re.IGNORECASE)
+_SCHEMA = re.compile(rb"FILE_SCHEMA\s*\(\s*\(\s*'", re.IGNORECASE)
 _HEADER_BYTES = 1 << 16
 _BESIDE_M = 0.5
 _NO_POINTS, _NO_TRIANGLES = np.empty((0, 3)), np.empty((0, 3), np.int32)
@@ -69,14 +70,14 @@ def read(content: bytes, progress: Progress) -> Model:
     # IfcOpenShell's helpers trust the schema, so a damaged file fails in them in many ways.
     except (
         *(ifcopenshell.Error, RuntimeError, AttributeError, LookupError),
-        *(TypeError, ValueError, ArithmeticError),
+        *(TypeError, ValueError, ArithmeticError, AssertionError),
     ) as error:
         raise Refused(f"The IFC file is damaged ({error!s:.200}). Export it again.") from None
 
 
 def _open(content: bytes) -> tuple[Any, list[str]]:
     header, body = content[:_HEADER_BYTES], content[_HEADER_BYTES:]
-    if b"ISO-10303-21" not in header or header.startswith(b"PK"):
+    if header.startswith(b"PK") or not _SCHEMA.search(header):  # the parser crashes without one
         raise Refused("This is not an .ifc text file. Unzip an .ifczip; export others as .ifc.")
     if b"END-ISO-10303-21" not in content[-_HEADER_BYTES:]:
         raise Refused("The IFC file is cut short. Copy or export it again.")

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from damtwin.events.blobs import digest_of, from_arrays, to_arrays
 from damtwin.events.catalog.base import DAM
@@ -34,6 +35,7 @@ def require_extra() -> None:
         raise Refused("IFC needs an extra. Install it with: pip install 'damtwin[bim]'")
 
 
+@np.errstate(all="ignore")  # what is not finite is refused
 def import_model(view: View, request: ImportBim, progress: Progress) -> Answer | Decide:
     """Return the command that records the model or, on a dry run, its answer."""
     require_extra()
@@ -94,7 +96,9 @@ def _placement(
     return (placement or Placement()).model_copy(update=typed) if typed else placement
 
 
-def _joined(solids: Sequence["Solid"], elements: Sequence[Element]) -> tuple[Array, Array, Array]:
+def _joined(
+    solids: Sequence["Solid"], elements: Sequence[Element]
+) -> tuple[Array, NDArray[np.int32], NDArray[np.int32]]:
     """Return the vertices and triangles of all but the sensors, and each triangle's element."""
     vertices, triangles, count = [np.empty((0, 3))], [np.empty((0, 4), np.int32)], 0
     for index, solid in enumerate(solids):

@@ -48,12 +48,14 @@ def test_extremes_stand_against_earlier_readings_only(new_dam):
 def test_a_closed_alarm_is_listed_with_a_response_that_came_after_the_period(new_dam):
     dam = opened(new_dam, piezometers(LIMITS))
     read(dam, "23:00", 22)
+    dam.do("alarms.shelve", sensor="PZ1", reason="Flushing", actor="bo", **{"for": "10 min"})
     read(dam, "23:30", 10)
     dam.clock.set("2026-03-03T07:00Z")
     dam.do("alarms.acknowledge", sensor="PZ1", reason="Drain unblocked", actor="ana")
     read(dam, "2026-03-04T07:00", 26)
     text = chapters(dam, DAY)["Exceedances and responses"]
     assert "2026-03-02 23:00 raised (high, 22.00)" in text
+    assert "shelved by bo until 2026-03-02 23:10: Flushing" in text
     assert "2026-03-03 07:00 acknowledged by ana: Drain unblocked" in text
     assert "26" not in text.replace("2026", "")
 

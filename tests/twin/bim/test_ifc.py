@@ -133,6 +133,7 @@ def test_files_of_other_tools(new_dam):
     [
         (lambda content: b"", "not an .ifc"),
         (lambda content: b"PK\x03\x04" + content, "Unzip"),
+        (lambda content: content.replace(b"'IFC4'", b"0."), "not an .ifc"),
         (lambda content: content[:-200], "cut short"),
         (lambda content: content.replace(b"'IFC4'", b"'IFC9'"), "IFC9"),
         (lambda content: content.replace(b"LENGTHUNIT", b"AREAUNIT"), "unit of length"),
