@@ -189,6 +189,12 @@ def _query(fields: Answer) -> list[tuple[str, str]]:
     return [
         (key, item.isoformat() if isinstance(item, date) else str(item))
         for key, value in fields.items()
-        for item in (value if isinstance(value, list | tuple) else [value])
+        for item in _items(value)
         if item is not None
     ]
+
+
+def _items(value: Any) -> Iterable[Any]:
+    if isinstance(value, Mapping):
+        return (f"{name}={each}" for name, each in value.items())
+    return value if isinstance(value, list | tuple | set) else [value]

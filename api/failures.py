@@ -42,6 +42,11 @@ EXPECTED: tuple[type[Exception], ...] = (ValidationError, *_STATUS)
 """The errors whose message is written for the user."""
 
 
+def too_large(largest: int) -> TooLarge:
+    """Return the refusal of a request that has over `largest` bytes."""
+    return TooLarge(f"The request is over the limit of {largest >> 20} MB.")
+
+
 def failure(error: Exception) -> tuple[int, str]:
     """Return the HTTP status and the message. An unexpected error is logged, and not shown."""
     if isinstance(error, ValidationError):

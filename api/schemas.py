@@ -16,6 +16,7 @@ from damtwin.twin.requests import Answer, Request
 _TEXT, _INTEGER, _OBJECT = {"type": "string"}, {"type": "integer"}, {"type": "object"}
 _ID = {"type": ["integer", "string", "null"]}
 _FILE: Answer = {"application/octet-stream": {}}
+_PAIRS = {"type": "array", "items": _TEXT, "description": "NAME=VALUE"}
 _FRAMES: dict[str, Answer] = {
     "result": {"id": _ID, "result": _OBJECT},
     "error": {"id": _ID, "status": _INTEGER, "message": _TEXT},
@@ -100,7 +101,8 @@ def _operation(operation: Operation, schema: Answer) -> Answer:
     if operation.method == "POST" and operation.transfer is Transfer.NONE:
         return described | {"requestBody": {"content": _json(schema)}}
     described["parameters"] = [
-        {"name": name, "in": "query", "required": name in schema.get("required", ()), "schema": of}
+        {"name": name, "in": "query", "required": name in schema.get("required", ())}
+        | {"schema": _PAIRS if of.get("type") == "object" else of}
         for name, of in schema["properties"].items()
     ]
     if operation.transfer is Transfer.UPLOAD:

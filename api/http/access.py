@@ -28,7 +28,8 @@ class Access:
             raise Forbidden(f"{_FOREIGN} Behind a proxy, give `damtwin serve` --proxy.")
         scheme, _, token = headers.get("Authorization", "").partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else self._cookie(http)
-        return token, await self.gate.admit(token, unquote(headers.get(_ACTOR_HEADER, ""))[:200])
+        actor = unquote(headers[_ACTOR_HEADER])[:200] if _ACTOR_HEADER in headers else ""
+        return token, await self.gate.admit(token, actor)
 
     def remember(self, http: web.Request, response: web.StreamResponse, token: str) -> None:
         """Give a browser its session cookie."""

@@ -12,8 +12,8 @@ import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from damtwin.api.failures import TooLarge, failure
-from damtwin.api.fields import shape_of
+from damtwin.api.failures import failure, too_large
+from damtwin.api.fields import Shape, shape_of
 from damtwin.api.http.access import Access
 from damtwin.api.operations.base import MEGABYTE, Operation, Transfer
 from damtwin.api.operations.registry import OPERATIONS
@@ -104,6 +104,8 @@ async def _transfer(
         return reply(await service.call(operation, request, user, "http", file))
     answer = await service.call(operation, request, user, "http", file)
     headers = {"Content-Type": answer["media_type"], "Content-Security-Policy": "sandbox"}
+    if not answer["media_type"].startswith("image/"):
+        headers["Content-Disposition"] = "attachment"
     response = web.StreamResponse(headers=_PRIVATE | headers)
     response.content_length = file.stat().st_size
     await response.prepare(http)
@@ -114,20 +116,21 @@ async def _transfer(
 
 
 async def _receive(http: web.Request, largest: int, take: Callable[[bytes], object]) -> None:
-    size, content = 0, http.content
-    while max(size, http.content_length or 0) <= largest:
-        try:
-            block = content.read_nowait()
-            if not (block or content.at_eof()):
+    content, size = http.content, 0
+    try:
+        while not content.at_eof():
+            if content.is_eof():  # all of it has come, as a scan usually has
+                block = content.read_nowait()
+            elif (http.content_length or 0) > largest:
+                raise too_large(largest)
+            else:
                 async with asyncio.timeout(SILENCE_S):
                     block = await content.readany()
-        except (web.RequestPayloadError, TimeoutError):
-            raise Refused("The request's body is cut short, or wrongly encoded.") from None
-        if not block:
-            return
-        size += len(block)
-        take(block)
-    raise TooLarge(f"The request is over the limit of {largest // MEGABYTE} MB.")
+            if (size := size + len(block)) > largest:
+                raise too_large(largest)
+            take(block)
+    except (web.RequestPayloadError, TimeoutError):
+        raise Refused("The request's body is cut short, or wrongly encoded.") from None
 
 
 def _from_query(operation: Operation, http: web.Request) -> Request:
@@ -135,6 +138,9 @@ def _from_query(operation: Operation, http: web.Request) -> Request:
     known = {field.alias or name: field for name, field in operation.request.model_fields.items()}
     for key in {*http.query, *http.match_info}:
         values = [http.match_info[key]] if key in http.match_info else http.query.getall(key)
-        repeats = key in known and shape_of(known[key].annotation)[1]
-        fields[key] = values if repeats else values[-1]
+        shape, repeats = shape_of(known[key].annotation) if key in known else (Shape.WORD, False)
+        if shape is Shape.PAIRS:
+            fields[key] = dict(pair.rpartition("=")[::2] for pair in values)
+        else:
+            fields[key] = values if repeats else values[-1]
     return operation.request.model_validate(fields)

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 from aiohttp import WSCloseCode, WSMsgType, web
 
-from damtwin.api.failures import Busy, TooLarge, failure
+from damtwin.api.failures import Busy, failure, too_large
 from damtwin.api.http.access import Access
 from damtwin.api.operations.base import MEGABYTE, Operation, Transfer
 from damtwin.api.operations.registry import OPERATIONS
@@ -171,7 +171,7 @@ class _Session:
         service, user = self._service, self._user
         service.allow(user, operation.permission, operation.writes)
         if size > operation.largest:
-            raise TooLarge(f"The request is over the limit of {operation.largest // MEGABYTE} MB.")
+            raise too_large(operation.largest)
         if operation.transfer is Transfer.DOWNLOAD:
             raise Refused(f"A file is downloaded over HTTP, from {operation.path}.")
         if operation.transfer is Transfer.NONE:
