@@ -72,7 +72,7 @@ class Trials:
 
 def simulated() -> Simulation:
     """Return the dam and its weather."""
-    return Simulation(Statics(2, heat_refinement=1.25), START, round(YEARS * 365.25))
+    return Simulation(Statics(2, 2, 1.25), START, round(YEARS * 365.25))
 
 
 def coverage(simulation: Simulation) -> None:

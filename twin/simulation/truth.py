@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 from damtwin.events.catalog.structure import CONCRETE, Structure
 from damtwin.solver.fe.elasticity import Elasticity
 from damtwin.solver.fe.expansion import thermal_readings
+from damtwin.solver.fe.probes import Point, Probe
 from damtwin.solver.fe.thermal import Weather, conduct
 from damtwin.solver.inverse.response import Response
 from damtwin.solver.mesh.elements import Array
@@ -23,41 +24,51 @@ MODULI_GPA = {"concrete": 33.0, "rock": 17.0}
 SOFTENING = 0.15
 _LEVELS = np.linspace(80, 112, 17)
 _ZERO_LEVEL = 85.0
+_SLICE_MIDDLE = 2.0
 _MEAN_AIR = 11.0
 _NOISE = {"displacement": 0.04, "piezometric_level": 0.08, "temperature": 0.1}
 _SPIKE_DEVIATIONS = 30
 
 
-def body(refinement: float = 1, moduli_gpa: Mapping[str, float] | None = None) -> Elasticity:
-    """Return the dam with these moduli, or with the described ones."""
-    described = description()
-    geometry = described.geometry and described.geometry.model_copy(
-        update={"refinement": refinement}
-    )
-    structure = Structure.model_validate({"geometry": geometry, "materials": described.materials})
+def body(
+    refinement: float = 1, moduli_gpa: Mapping[str, float] | None = None, thin: bool = False
+) -> Elasticity:
+    """Return the dam with these moduli, or with the described ones.
+
+    A sound dam is in plane strain, so a `thin` slice of it behaves exactly like the whole.
+    """
+    keys = description().model_dump(include={"geometry", "materials"})
+    keys["geometry"]["refinement"] = refinement
+    if thin:
+        keys["geometry"]["blocks"] = [{"name": "slice", "length": 2 * _SLICE_MIDDLE}]
+    structure = Structure.model_validate(keys)
     return Elasticity(physics.build_mesh(structure), physics.build_materials(structure, moduli_gpa))
 
 
 @dataclass(frozen=True)
 class Statics:
-    """The pendulums in m by level, under water and weight, from a mesh finer than the twin's."""
+    """The pendulums in m by level, under water and weight, and how finely each effect is meshed."""
 
-    refinement: float = 1.75
-    weak_block: str = "B4"
+    refinement: float = 2
+    softening_refinement: float = 1
     heat_refinement: float = 1
+    weak_block: str = "B4"
 
     @cached_property
     def sound(self) -> CubicSpline:
         """While the dam has `MODULI_GPA` throughout."""
-        return _by_level(body(self.refinement, MODULI_GPA))
+        return CubicSpline(_LEVELS, _sound(self.refinement))
 
     @cached_property
     def softened(self) -> CubicSpline:
         """Once the weak block has lost the share `SOFTENING` of its modulus."""
-        whole = body(self.refinement, MODULI_GPA)
+        whole = body(self.softening_refinement, MODULI_GPA)
         weak = whole.mesh.section == whole.mesh.sections.index(self.weak_block)
-        materials = replace(whole.materials, multiplier=1 - SOFTENING * weak)
-        return _by_level(Elasticity(whole.mesh, materials))
+        dam = Elasticity(whole.mesh, replace(whole.materials, multiplier=1 - SOFTENING * weak))
+        change = _by_level(dam, physics.probes(description().sensors))
+        return CubicSpline(
+            _LEVELS, self.sound(_LEVELS) + change - _sound(self.softening_refinement)
+        )
 
 
 class Simulation:
@@ -119,9 +130,9 @@ class Simulation:
 
     def _daily_values(self) -> Array:
         """Return all that the sensors read but the pendulums' statics and the errors."""
-        weather, dam = self.weather, body(self.statics.heat_refinement, MODULI_GPA)
+        weather, dam = self.weather, body(self.statics.heat_refinement, MODULI_GPA, thin=True)
         heat = conduct(dam.mesh, [CONCRETE], weather)
-        thermal = iter(1e3 * thermal_readings(dam, heat, physics.probes(self.sensors), _MEAN_AIR).T)
+        thermal = iter(1e3 * thermal_readings(dam, heat, _probes_in_slice(), _MEAN_AIR).T)
         lagged = 97 + lfilter([0.25], [1, -0.75], weather.level - 97)
         columns: list[Array] = []
         for sensor in self.sensors:
@@ -131,10 +142,26 @@ class Simulation:
                 case "piezometric_level", (x, _, _):
                     columns.append(0.42 * (1 - x / 88) * lagged)
                 case "temperature", point if point:
-                    columns.append(heat.at([point])[:, 0])
+                    columns.append(heat.at([_in_slice(point)])[:, 0])
         return np.column_stack([weather.level, weather.air, weather.water, *columns])
 
 
-def _by_level(dam: Elasticity) -> CubicSpline:
-    values = Response(dam, physics.probes(description().sensors), (), _LEVELS).values
-    return CubicSpline(_LEVELS, values[:-1] + values[-1])
+def _sound(refinement: float) -> Array:
+    return _by_level(body(refinement, MODULI_GPA, thin=True), _probes_in_slice())
+
+
+def _by_level(dam: Elasticity, probes: list[Probe]) -> Array:
+    values = Response(dam, probes, (), _LEVELS).values
+    return np.asarray(values[:-1] + values[-1])
+
+
+def _probes_in_slice() -> list[Probe]:
+    return [
+        replace(each, position=_in_slice(each.position), reference=_in_slice(each.reference))
+        for each in physics.probes(description().sensors)
+        if each.reference
+    ]
+
+
+def _in_slice(point: Point) -> Point:
+    return point[0], _SLICE_MIDDLE, point[2]

@@ -92,7 +92,7 @@ def _bench(model: Current, zones: tuple[str, ...]) -> Bench:
 
 def _uplift(structure: Structure) -> Loading | None:
     given = structure.drains
-    drains = given and Drains(given.distance, given.effectiveness, given.gallery)
+    drains = Drains(given.distance, given.effectiveness, given.gallery) if given else None
     return Loading(0, drains=drains) if structure.loads.uplift else None
 
 
