@@ -11,6 +11,7 @@ from damtwin.events.catalog import calibrations, readings
 from damtwin.events.catalog.base import Event
 from damtwin.events.codec import Record
 from damtwin.twin import times
+from damtwin.twin.alarms import queries
 from damtwin.twin.alarms.history import HistoryQuery, history
 from damtwin.twin.queries.register import NotesQuery, notes
 from damtwin.twin.readings.history import channel_of
@@ -28,7 +29,8 @@ _OF_INSTRUMENTS: dict[type[Event], str] = {
 }
 _CORRECTIONS: tuple[type[Event], ...] = (
     *(readings.ReadingCorrected, readings.ConflictSettled, readings.OutlierDismissed),
-    *(readings.ImportUndone, *_OF_INSTRUMENTS),
+    readings.ImportUndone,
+    *_OF_INSTRUMENTS,
 )
 
 
@@ -46,10 +48,13 @@ def alarms(view: View, start: int, end: int) -> Answer:
     """Return the alarms that rang in or about the period, and the limits changed since its start.
 
     Late data ring after the period, and people respond after it, so the later log is read too.
+    `later` are the other alarms that are open at the view's position.
     """
     found = history(view, HistoryQuery(start=times.moment(start)))
     rung = [each for each in found["alarms"] if _rang(each) and _concerns(each, start, end)]
-    return found | {"alarms": rung, "changes": list(_limit_changes(found["changes"]))}
+    shown, still = {each["id"] for each in rung}, queries.alarms(view, queries.AlarmsQuery())
+    later = [each for each in still["alarms"] if each["id"] not in shown]
+    return found | {"alarms": rung, "later": later, "changes": [*_limit_changes(found["changes"])]}
 
 
 def corrections(view: View, start: int, end: int) -> list[Correction]:

@@ -1,4 +1,4 @@
-"""A small dam as a BIM tool would write it: extruded blocks, lifts, and sensors of several sorts."""
+"""A small dam as a BIM tool would write it: extruded blocks, a lift, and sensors."""
 
 import base64
 import math

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from damtwin.api.client import ServerError
+from damtwin.events.catalog.alarms import Notice, NoticeAttempted, NoticesQueued
 from damtwin.twin.errors import NotFound, Refused
+from damtwin.twin.requests import Decision
 from support.alarms import opened, piezometers, read
 from support.dams import Dam
 from support.viewer import chromium
@@ -15,7 +17,8 @@ from support.viewer import chromium
 MARCH = {"from": "2026-03-01", "to": "2026-04-01"}
 DAY = {"from": "2026-03-02", "to": "2026-03-03"}
 LIMITS = "limits = { high = 20, high_high = 25 }"
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8"
+PIXEL += "z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 
 
 def written(dam, period=MARCH, **fields):
@@ -48,6 +51,11 @@ def test_extremes_stand_against_earlier_readings_only(new_dam):
 def test_a_closed_alarm_is_listed_with_a_response_that_came_after_the_period(new_dam):
     dam = opened(new_dam, piezometers(LIMITS))
     read(dam, "23:00", 22)
+    number = dam.do("alarms")["alarms"][0]["id"]
+    notice = Notice(contact="duty", steps={number: number}, due="2026-03-02T23:00Z")
+    queued = NoticesQueued(until=number, notices=[notice])
+    told = Decision([queued, NoticeAttempted(notice=notice, outcome="failed")])
+    dam.host.pen.execute(lambda view, now: told, "notifier")
     dam.do("alarms.shelve", sensor="PZ1", reason="Flushing", actor="bo", **{"for": "10 min"})
     read(dam, "23:30", 10)
     dam.clock.set("2026-03-03T07:00Z")
@@ -55,9 +63,11 @@ def test_a_closed_alarm_is_listed_with_a_response_that_came_after_the_period(new
     read(dam, "2026-03-04T07:00", 26)
     text = chapters(dam, DAY)["Exceedances and responses"]
     assert "2026-03-02 23:00 raised (high, 22.00)" in text
+    assert "23:00 notice to duty: failed" in text
     assert "shelved by bo until 2026-03-02 23:10: Flushing" in text
     assert "2026-03-03 07:00 acknowledged by ana: Drain unblocked" in text
     assert "26" not in text.replace("2026", "")
+    assert re.search("Other open alarms 1 .* PZ1 reads 26", chapters(dam, DAY)["Summary"])
 
 
 def test_an_exceedance_whose_data_came_late_belongs_to_its_own_period(new_dam):
@@ -104,6 +114,42 @@ def test_corrections_and_changed_limits_name_the_old_value_and_the_reason(new_da
     assert "Re-zeroed: shift 4 Moved" in report["Corrections and instrument changes"]
     assert "PZ1 high: 20 → 22 After the review" in report["Changed limits"]
     assert "raised (high, 21.40)" in report["Exceedances and responses"]
+
+
+def test_every_other_change_to_the_readings_is_listed(new_dam):
+    dam, about = opened(new_dam, piezometers("")), {"sensor": "PZ1", "reason": "Checked"}
+    imported = dam.load("time,PZ1\n2026-03-01T01:00,1")["id"]
+    for time, value in (("08", 5), ("08", 6), ("09", 7)):
+        dam.send(("PZ1", f"2026-03-02T{time}:00Z", value))
+    dam.do("conflicts.settle", time="2026-03-02T08:00Z", value=6, **about)
+    dam.do("correct", time="2026-03-02T09:00Z", reject=True, **about)
+    dam.do("imports.undo", id=imported, reason="Another dam's")
+    gain = {"kind": "linear", "gain": 2}
+    dam.do("instrument.replace", since="2026-03-02T09:30Z", serial="S2", calibration=gain, **about)
+    text = chapters(dam)["Corrections and instrument changes"]
+    for said in (
+        "for raw value 6",
+        "value 7 rejected",
+        f"{imported} undone",
+        "serial S2",
+        "gain 2",
+    ):
+        assert said in text
+
+
+def test_a_list_that_is_cut_says_so(new_dam, monkeypatch):
+    monkeypatch.setattr("damtwin.api.reports.document.MOST_ROWS", 1)
+    monkeypatch.setattr("damtwin.api.reports.happenings.PHOTO_BYTES", 10)
+    monkeypatch.setattr("damtwin.twin.alarms.history.MOST_RECORDS", 2)
+    dam = opened(new_dam, piezometers(LIMITS, names := ("A", "B", "C")))
+    for name in names:
+        read(dam, "11:00", 30, name)
+        dam.do("notes.add", text=name, photos=[PIXEL])
+    report = chapters(dam)
+    assert "Counted up to 2026-03-02 11:00 only" in report["Summary"]
+    assert "1 more are not listed" in report["Exceedances and responses"]
+    assert "Left out for its size" in report["Notes and photos"]
+    assert "The other 2 sensors" in report["Availability"]
 
 
 def test_its_own_command_repeats_it_later_and_on_a_restored_archive(new_dam, tmp_path):
