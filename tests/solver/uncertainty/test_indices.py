@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.ensemble import RandomForestRegressor
 
 from damtwin.solver.uncertainty import advice, forest
 from damtwin.solver.uncertainty.chaos import Chaos, univariate
@@ -19,9 +20,21 @@ def test_rank_correlation_is_that_of_scipy():
     assert spearman(INPUTS, np.exp(VALUES)[:, None])[0] == pytest.approx(expected)
 
 
-def test_a_forest_ranks_the_inputs_that_matter_and_not_the_others():
-    found = forest.importance(INPUTS, VALUES, 0, Runner())
-    assert found[0] > found[1] > found[2] > 2 * np.abs(found[3:]).max()
+def test_forest_importance_is_that_of_shuffling_each_input_in_scikit_learns_forest():
+    values, generator = VALUES / VALUES.std(), np.random.default_rng(1)
+    grown = RandomForestRegressor(300, min_samples_split=6, max_features=1 / 3, random_state=0)
+    grown.fit(INPUTS, values)
+    expected = np.zeros(6)
+    for tree, drawn in zip(grown.estimators_, grown.estimators_samples_, strict=True):
+        unseen, truth = np.delete(INPUTS, drawn, 0), np.delete(values, drawn)
+        for column, chosen in enumerate(np.eye(6, dtype=bool)):
+            shuffled = np.where(chosen, generator.permutation(unseen), unseen)
+            plain, worse = (((tree.predict(x) - truth) ** 2).mean() for x in (unseen, shuffled))
+            expected[column] += (worse - plain) / 300
+    # The highest importance of a few hundred random trees has a scatter of about 3%.
+    assert forest.importance(INPUTS, VALUES, 0, Runner()) == pytest.approx(
+        expected, rel=0.1, abs=0.02
+    )
 
 
 def test_agreement_allows_for_a_power_law():

@@ -1,3 +1,5 @@
+import time
+
 import meshio
 import numpy as np
 import pytest
@@ -165,12 +167,18 @@ def test_a_site_without_geometry_is_told_to_add_one(dam):
         dam.do("sensitivity")
 
 
-def test_it_runs_as_a_job_and_as_a_command(arch):
+def test_it_runs_as_a_command_and_as_a_job_that_can_be_cancelled(arch):
     typed = arch.cli("sensitivity", "--samples", 100, "--cov", 0.1, "--modes", 3, "--seed", 5)
     with arch.served("engineer") as client:
+        endless = {"operation": "sensitivity", "request": {"samples": 50_000, "modes": 3}}
+        job = client.post("jobs.start", **endless)["job"]
+        while not client.get("jobs", job=job)["jobs"][0]["progress"]:
+            time.sleep(0.05)
+        client.post("jobs.cancel", job=job)
         served = client.run("sensitivity", lambda done, total: None, **SMALL, seed=5)
         assert client.get("sensitivity.maps")["study"] == served["study"]
         summary = client.get("sensitivity.surrogate", response="frequency_1")
+    assert len(arch.do("events", kind="sensitivity")["events"]) == 2
     mode = typed["frequency"][0]
     assert served["frequency"][0]["sobol_first"] == pytest.approx(mode["sobol_first"], abs=1e-6)
     low, _, high = (each["value"] for each in summary["quantiles"])

@@ -57,7 +57,12 @@ class Findings:
                 f"Sampling by {name} missed by {error:.1%} of a standard deviation, and "
                 f"{TOLERANCE:.0%} is allowed, so a more exact method was used."
             )
-        if not self.maps.field.is_independent:
+        if self.maps.field.is_independent:
+            yield (
+                "The elements are independent, so a large one counts for more, and the scatter "
+                "depends on the mesh. A correlation length removes both effects."
+            )
+        else:
             yield (
                 "The field is correlated, so an element's index is the share of the variance that "
                 "knowing its modulus would explain. These overlap, and have no total index."

@@ -34,7 +34,7 @@ class Maps:
         """Return the maps by name. The forest's cover the lowest `forests` frequencies."""
         mesh, cells = self.problem.body.mesh, self.problem.cells
         found = self._sobol("", np.arange(len(cells)), len(cells))
-        # A ball is ranked by the sum of its indices, so those that overlap are scaled to 1.
+        # Overlapping indices are scaled to a sum of 1, so that each response counts alike.
         first = found["sobol_first"][self._main]
         found["sobol_first"][-1] = _mean(first / first.sum(axis=1, keepdims=True))
         found |= self._from_samples(min(forests, self.problem.count), seed, runner)
