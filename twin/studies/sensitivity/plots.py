@@ -13,6 +13,7 @@ from damtwin.solver.mesh.model import Mesh
 from damtwin.solver.mesh.skin import skin_of
 from damtwin.solver.uncertainty.surrogates import POOR
 from damtwin.twin.queries.sensitivity import OVERALL
+from damtwin.twin.studies import pages
 
 _TITLES = {
     "sobol_first": "First-order Sobol index",
@@ -35,19 +36,11 @@ class Plots:
         """Return the HTML."""
         figures = [self._map(index) for index in _TITLES if self.maps[index]]
         figures += [*self._groups(), self._spectrum(), self._errors(), *self._extras()]
-        drawn = (
-            figure.update_layout(template="plotly_white", height=560).to_html(
-                full_html=False, include_plotlyjs=not number, config={"displayModeBar": False}
-            )
-            for number, figure in enumerate(figures)
-        )
         settings = (f"{key}: {value}" for key, value in self.study.settings.items() if value)
         lines = [", ".join(settings).replace("_", " "), *self.study.notes, *self._advice()]
-        return (
-            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
-            f'<body style="font-family: sans-serif"><h1>{escape(title)}</h1>'
-            f"{''.join(f'<p>{escape(line)}</p>' for line in lines)}{''.join(drawn)}</body></html>"
-        )
+        parts = [f"<h1>{escape(title)}</h1>", *(f"<p>{escape(line)}</p>" for line in lines)]
+        styled = (figure.update_layout(template="plotly_white", height=560) for figure in figures)
+        return pages.page(title, [*parts, *map(pages.drawn, styled)])
 
     def _map(self, index: str) -> go.Figure:
         skin = skin_of(self.mesh)
