@@ -14,7 +14,6 @@ from damtwin.events.errors import Unavailable, WriterBusy
 
 _RENEW_S = 1
 _PROBE_S = 2
-"""Longer than the quiet second after which the writer saves a snapshot."""
 _FOLLOW_S = 0.05
 _CLAIM_S = 0.25
 _FAILED_COMMIT_S = 10

@@ -58,9 +58,9 @@ async def _file(path: Path, http: web.Request) -> web.StreamResponse:
 
 
 async def _health(service: Service, http: web.Request) -> web.Response:
-    """With `?writer`, a follower fails too, so that a proxy can find the writer."""
+    """`?writer` asks only whether this server holds the claim, so that a proxy can find it."""
     problems = service.health.problems()
-    is_fit = not problems and (service.writes or "writer" not in http.query)
+    is_fit = service.writes and service.database.claimed if "writer" in http.query else not problems
     answer = {"ok": is_fit, "writer": service.writes, "problems": problems}
     return reply(answer, 200 if is_fit else 503)
 
