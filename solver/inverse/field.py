@@ -1,7 +1,8 @@
 """The posterior of a modulus field that may change in steps, by Gauss-Newton iteration.
 
 The unknowns, each scaled to a standard normal prior, are the field's terms, the steps' sizes,
-the thermal factor, the error of the mesh's correction, and an error in each sensor's gain.
+the thermal factor, the error of the mesh's correction, and errors in each sensor's computed
+curve over the levels: of its gain, and of its shape.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,8 @@ from damtwin.solver.inverse.misfit import Series
 from damtwin.solver.mesh.elements import Array, Mask
 
 _GAIN = 0.01
+_SHAPE = 0.002
+_CURVE_ERRORS = 4
 _THERMAL = 10.0
 _SOFTENING = 0.5
 _SETTLED = 0.02
@@ -80,7 +83,7 @@ class Fit:
         free[: len(self.terms)] = np.arange(len(self.terms)) < (
             len(free) if terms is None else terms
         )
-        free[-1 - len(self.series) :] = errors
+        free[-1 - _CURVE_ERRORS * len(self.series) :] = errors
         return free
 
     def posterior(self, free: Mask, training: bool = False, dispersion: float = 1) -> Posterior:
@@ -191,7 +194,7 @@ class Fit:
     @cached_property
     def _at(self) -> Array:
         sizes = [step.size / self.scale(step) for step in self.steps]
-        return np.concatenate([self.terms, sizes, np.zeros(2 + len(self.series))])
+        return np.concatenate([self.terms, sizes, np.zeros(2 + _CURVE_ERRORS * len(self.series))])
 
     @cached_property
     def _splines(self) -> dict[int, Array]:
@@ -209,10 +212,20 @@ class Fit:
             columns.append(one.values - sum(self._computed(place)))
             link = np.zeros((knots + shared + 1, len(self._at) + 1))
             link[:knots, :count] = first.by_term[:-1, place]
-            link[:knots, count + shared + number] = _GAIN * first.values[:-1, place]
+            own = count + shared + _CURVE_ERRORS * number
+            link[:knots, own : own + _CURVE_ERRORS] = self._curve_errors(place)
             link[knots:, [*range(count, count + shared), -1]] = np.eye(shared + 1)
             tables[place] = np.column_stack([self._splines[place], *columns]), link
         return tables
+
+    def _curve_errors(self, place: int) -> Array:
+        """Return the likely errors (levels, any), lest a field be invented to mend them."""
+        levels, curve = self.series[place].levels, self.tangents[0].values[:-1, place]
+        span = max(np.ptp(levels), self.anchor.bench.height / 10)
+        scaled = (2 * self.anchor.bench.levels - levels.min() - levels.max()) / span
+        shapes = np.polynomial.legendre.legvander(scaled, _CURVE_ERRORS)[:, 2:]
+        size = _SHAPE * np.ptp(self._splines[place] @ curve)
+        return np.column_stack([_GAIN * curve, size * shapes])
 
     def _computed(self, place: int) -> Iterator[Array]:
         """Yield a sensor's first response, and what each step adds to it."""

@@ -13,7 +13,7 @@ from scipy.interpolate import CubicSpline
 from scipy.linalg import orth
 
 from damtwin.solver.errors import ModelError
-from damtwin.solver.inverse.noise import Noise, fit_noise, isolated_spikes
+from damtwin.solver.inverse.noise import Noise, fit_noise, frozen, isolated_spikes
 
 Array = NDArray[np.float64]
 
@@ -75,7 +75,7 @@ class Series:
 
 
 def clean(record: Record) -> Series | None:
-    """Return a record without its gaps and spikes, or None if it is too short or frozen."""
+    """Return a record without its gaps, spikes and frozen runs, or None if too little is left."""
     given = record.days, record.levels, record.values, record.thermal, record.correction
     columns = [np.zeros(len(record.days)) if each is None else each for each in given]
     if len({len(column) for column in columns}) > 1:
@@ -83,6 +83,7 @@ def clean(record: Record) -> Series | None:
     table = np.array(columns, dtype=float)
     order = np.argsort(table[0], kind="stable")
     present = used = order[np.isfinite(table[:, order]).all(axis=0)]
+    used = used[~frozen(table[2, used], table[1, used])]
     # A wild spike bends the first regression, and hides smaller ones until it is gone.
     for last in (False, False, True):
         days, levels, values, thermal, correction = table[:, used]
@@ -112,8 +113,8 @@ def _remove(basis: Array, columns: Array) -> Array:
 
 
 def _noise_floor(values: Array) -> float:
-    """Return the least noise believed: the response is interpolated no better than this."""
-    return float(1e-4 * np.ptp(values))
+    """Return the least noise believed: no model fits better than this."""
+    return float(1e-3 * np.ptp(values))
 
 
 def level_knots(water: WaterResponse, moduli: Array, low: float, high: float) -> Array:

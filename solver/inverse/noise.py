@@ -10,6 +10,8 @@ from scipy.linalg.lapack import dpbtrf, dtbtrs
 Array = NDArray[np.float64]
 
 _SPIKE_DEVIATIONS = 3.5
+_FROZEN_RUN = 4
+_FROZEN_SHARE = 0.05
 _SLOW_SHARES = (0.1, 0.3, 0.6, 0.85, 0.96, 0.995)
 
 
@@ -66,6 +68,16 @@ def fit_noise(days: Array, residuals: Array, fitted: Array, floor: float) -> Noi
         return cost, Noise(float(np.sqrt(variance)), shape.slow_share, shape.memory_days)
 
     return min(map(score, [Noise(1.0), *shapes]), key=lambda scored: scored[0])[1]
+
+
+def frozen(values: Array, levels: Array) -> NDArray[np.bool_]:
+    """Return which readings belong to a run that stands still although the level moves."""
+    if not len(values):
+        return np.zeros(0, dtype=bool)
+    starts = np.flatnonzero(np.diff(values, prepend=np.nan))
+    counts = np.diff(starts, append=len(values))
+    moved = np.maximum.reduceat(levels, starts) - np.minimum.reduceat(levels, starts)
+    return np.repeat((counts >= _FROZEN_RUN) & (moved > _FROZEN_SHARE * np.ptp(levels)), counts)
 
 
 def isolated_spikes(residuals: Array) -> NDArray[np.bool_]:

@@ -95,9 +95,9 @@ def response(toml, concrete=TRUTH["concrete"], weak=None):
     return CubicSpline(levels, np.hstack([table, hertz]))
 
 
-def record(dam, truth, first, last, swing=1.0, shift=0.0, seed=0):
+def record(dam, truth, first, last, swing=1.0, shift=0.0, noisy=1):
     """Store the days from `first` up to `last`, with zeros, season, drift, noise and spikes."""
-    random, days = np.random.default_rng(seed), np.arange(2000)
+    random, days = np.random.default_rng(0), np.arange(2000)
     angle = 2 * np.pi * days / 365.25
     wander = lfilter([0.2], [1, -0.98], random.normal(size=len(days)))
     level = 90 + swing * 12 * np.tanh((6 * np.sin(angle) + 4 * wander) / 12)
@@ -106,7 +106,7 @@ def record(dam, truth, first, last, swing=1.0, shift=0.0, seed=0):
     for column, sensor in zip(values.T, sensors, strict=True):
         own = random.normal(size=3) @ [20 + 0 * days, np.cos(angle), days / 5e3]
         noise = 0.02 * random.normal(size=len(days)) + (random.random(len(days)) < 0.01)
-        column += noise / 4 if sensor.mode else own + noise
+        column += noise / 4 if sensor.mode else own + noisy * noise
     table = np.column_stack([level, values + shift])[first:last]
     row, sensor = np.nonzero(np.isfinite(table))
     when, names = START + (first + row) * times.DAY, ["Level", *(each.id for each in sensors)]

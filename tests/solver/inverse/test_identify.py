@@ -112,6 +112,13 @@ def test_noisy_frozen_and_unsorted_records_do_no_harm():
     assert list(inversion.series) == [0, 1, 3]
 
 
+def test_a_run_that_stands_still_while_the_level_moves_is_left_out():
+    first, *others = simulate(2)
+    first.values[-60:] = 4.0
+    series = identify(water, [first, *others], BOUNDS, evaluations=50).series[0]
+    assert series.days[-1] < first.days[-60]
+
+
 def test_a_dropout_of_the_level_gauge_is_left_out():
     records = simulate(2)
     for record in records:

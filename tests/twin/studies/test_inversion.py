@@ -169,6 +169,12 @@ def test_a_block_that_was_always_soft_shows_in_the_field(new_dam):
         assert moduli(dam, block)["concrete"] == pytest.approx(true, rel=0.06)
 
 
+def test_no_field_is_invented_to_mend_the_mesh_when_the_readings_are_exact(new_dam):
+    record(dam := new_dam(SECTION), response(SECTION), 0, 1000, noisy=0)
+    assert_true(invert(dam)["zones"])
+    assert dam.host.twin.state.model.multiplier is None
+
+
 def test_a_knocked_pendulum_is_not_taken_for_damage(section):
     record(section, response(SECTION), 1000, 1050, shift=np.array([0, 0.8, 0, 0]))
     found = invert(section)
