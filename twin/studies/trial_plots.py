@@ -6,7 +6,6 @@ from itertools import groupby
 
 from plotly import graph_objects as go
 from plotly.colors import qualitative
-from plotly.offline import get_plotlyjs
 from plotly.subplots import make_subplots
 
 from damtwin.solver.predict.training import MODELS
@@ -14,26 +13,25 @@ from damtwin.twin import times
 from damtwin.twin.progress import Progress
 from damtwin.twin.requests import Answer
 from damtwin.twin.rules.trials import PlotEvaluation
+from damtwin.twin.studies import pages
 from damtwin.twin.studies.trials import Trial, tried
 from damtwin.twin.view import View
 
 _TITLES = ("From the loads alone", "One reading ahead")
 _SCORES = {"rmse": "RMSE", "mae": "MAE", "maxe": "MAXE", "r2": "R²", "in_band": "In the band"}
 _SHOWN = ("auto", "hst", "lstm")
-_STYLE = """body { font: 15px system-ui, sans-serif; max-width: 1100px; margin: 2em auto }
-table { border-collapse: collapse } td, th { padding: 2px 12px; text-align: right }
+_STYLE = """table { border-collapse: collapse } td, th { padding: 2px 12px; text-align: right }
 tr { border-bottom: 1px solid #ddd }"""
 
 
 def page(view: View, request: PlotEvaluation, progress: Progress) -> Answer:
     """Return the scores, and as `page` their tables and plots in HTML."""
     answer, trials = tried(view, request, progress)
-    title = escape(f"{view.state.name}: behaviour models after {answer['split']}")
+    title = f"{view.state.name}: behaviour models after {answer['split']}"
     notes = ["The data are simulated."] * view.state.simulated + answer["warnings"]
     notes += [f"{row['sensor']} is skipped. {row['reason']}" for row in answer["skipped"]]
     parts = [
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
-        f"<style>{_STYLE}</style><script>{get_plotlyjs()}</script><h1>{title}</h1>",
+        f"<h1>{escape(title)}</h1>",
         "<p>The 95% band is that of the first model. Click a name in a legend to show it.</p>",
         *(f"<p>{escape(note)}</p>" for note in notes),
     ]
@@ -42,7 +40,7 @@ def page(view: View, request: PlotEvaluation, progress: Progress) -> Answer:
         unit = escape(view.state.sensor(name).unit)
         parts += [f"<h2>{escape(name)}{f' ({unit})' if unit else ''}</h2>", *_table(own)]
         parts.append(_figure(own, unit))
-    return answer | {"page": "\n".join(parts)}
+    return answer | {"page": pages.page(title, parts, _STYLE)}
 
 
 def _table(trials: list[Trial]) -> Iterator[str]:
@@ -63,8 +61,7 @@ def _figure(trials: list[Trial], unit: str) -> str:
             trace.update(x=when, legendgroup=trace.name, showlegend=not index and bool(trace.mode))
             figure.add_trace(trace, index + 1, 1)
     figure.update_yaxes(title_text=unit).update_layout(template="plotly_white", height=640)
-    options = {"displaylogo": False}
-    return str(figure.to_html(full_html=False, include_plotlyjs=False, config=options))
+    return pages.drawn(figure)
 
 
 def _traces(trials: list[Trial], index: int) -> Iterator[go.Scatter]:
