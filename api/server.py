@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from aiohttp import web
 
@@ -108,7 +109,8 @@ async def _answering(service: Service, door: Door, port: int) -> AsyncIterator[S
     app.add_routes([*routes.routes(service, access), *pages.routes(service, access)])
     app.router.add_get("/ws", sockets.handle)
     app.on_shutdown.append(sockets.close)
-    async with running(stream.run()), listening(app, door, port) as (port, local_address):
+    front = partial(routes.shortcut, service, access)
+    async with running(stream.run()), listening(app, front, door, port) as (port, local_address):
         about = {"address": door.address(port), "writer": service.writes}
         _log.info("Serving.", extra=about)
         try:

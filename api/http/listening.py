@@ -1,11 +1,12 @@
 """Accepting connections: up to a limit, and for no longer than they are used."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import cast
+from typing import Any
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from damtwin.api.door import Door
 from damtwin.twin.errors import Refused
@@ -20,23 +21,25 @@ class _TurnAway(asyncio.Protocol):
 
 
 @asynccontextmanager
-async def listening(app: web.Application, door: Door, port: int) -> AsyncIterator[tuple[int, str]]:
-    """Serve the application. Lend its port, and a plain loopback address for command lines."""
+async def listening(
+    app: web.Application, front: Callable[[Handler], Handler], door: Door, port: int
+) -> AsyncIterator[tuple[int, str]]:
+    """Serve the application behind `front`. Lend its port, and a plain loopback address."""
     # An access log would hold the token of a browser's first address.
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=3, keepalive_timeout=IDLE_S)
     await runner.setup()
+    server: Any = runner.server  # typed for any request, though an application makes its own kind
+    server.request_handler = front(server.request_handler)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(runner.cleanup)
-        port = await _listen(stack, runner, door, port)
+        port = await _listen(stack, server, door, port)
         if door.is_loopback and not door.certificate:
             yield port, door.address(port)
         else:
-            yield port, Door().address(await _listen(stack, runner, Door(), 0))
+            yield port, Door().address(await _listen(stack, server, Door(), 0))
 
 
-async def _listen(stack: AsyncExitStack, runner: web.AppRunner, door: Door, port: int) -> int:
-    server = cast(web.Server, runner.server)
-
+async def _listen(stack: AsyncExitStack, server: web.Server, door: Door, port: int) -> int:
     def accept() -> asyncio.Protocol:
         return server() if len(server.connections) < MOST_CONNECTIONS else _TurnAway()
 

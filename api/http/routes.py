@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,7 @@ from damtwin.api.failures import failure, too_large
 from damtwin.api.fields import Shape, shape_of
 from damtwin.api.http.access import Access
 from damtwin.api.operations.base import MEGABYTE, Operation, Transfer
+from damtwin.api.operations.readings import SEND
 from damtwin.api.operations.registry import OPERATIONS
 from damtwin.api.roles import User
 from damtwin.api.service import Service
@@ -46,20 +47,39 @@ def reply(answer: Answer, status: int = 200) -> web.Response:
 
 def refusals(service: Service) -> Middleware:
     """Return the middleware that times each request, and turns every error into one message."""
-    requests = service.metrics.requests
 
     @web.middleware
     async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
-        began, resource = time.perf_counter(), request.match_info.route.resource
-        try:
-            response = await handler(request)
-        except Exception as error:
-            response = _refusal(error, request)
-        route = resource.canonical if resource else "unknown"
-        requests(route, response.status).observe(time.perf_counter() - began)
-        return response
+        resource = request.match_info.route.resource
+        return await _timed(
+            service, resource.canonical if resource else "unknown", handler, request
+        )
 
     return answer
+
+
+def shortcut(service: Service, access: Access, routed: Handler) -> Handler:
+    """Return a handler that takes readings past the router, which is an eighth of their cost."""
+    send = partial(_timed, service, SEND.path, partial(_handle, service, access, SEND))
+    scan = (SEND.method, SEND.path, None)
+
+    def choose(http: web.Request) -> Awaitable[web.StreamResponse]:
+        is_scan = (http.method, http.raw_path, http.headers.get("Expect")) == scan
+        return send(http) if is_scan else routed(http)
+
+    return choose
+
+
+async def _timed(
+    service: Service, route: str, handler: Handler, http: web.Request
+) -> web.StreamResponse:
+    began = time.perf_counter()
+    try:
+        response = await handler(http)
+    except Exception as error:
+        response = _refusal(error, http)
+    service.metrics.requests(route, response.status).observe(time.perf_counter() - began)
+    return response
 
 
 def _refusal(error: Exception, http: web.Request) -> web.Response:

@@ -133,6 +133,13 @@ def test_a_bad_body_gets_one_message(client, monkeypatch, body, headers, status)
     assert (response.status, list(response.answer)) == (status, ["message"])
 
 
+def test_a_sender_that_waits_to_be_asked_for_its_body_is_asked(client):
+    head = f"POST /api/readings HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {client.token}\r\n"
+    with socket.create_connection(("127.0.0.1", client.server.port), 10) as raw:
+        raw.sendall(f"{head}Expect: 100-continue\r\nContent-Length: 2\r\n\r\n".encode())
+        assert b"100 Continue" in raw.recv(100)
+
+
 def test_one_users_flood_is_refused_and_holds_up_nobody_else(client, monkeypatch):
     viewer, logger = (
         client.post("users.add", name=r, role=r)["token"] for r in ("viewer", "logger")
