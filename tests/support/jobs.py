@@ -13,6 +13,16 @@ from damtwin.twin import times
 from damtwin.twin.errors import Refused
 from damtwin.twin.requests import Decision
 
+SECTION = """
+[geometry]
+kind = "section"
+outline = [[0, 0], [70, 0], [14.8, 103], [0, 103]]
+
+[materials.concrete]
+modulus_gpa = 31
+poisson = 0.2
+density = 2643
+"""
 FIT = replace(OPERATIONS["fit"], target="support.jobs:study")
 
 

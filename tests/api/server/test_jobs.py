@@ -12,7 +12,7 @@ from damtwin.api import workers
 from damtwin.api.client import ServerError
 from damtwin.api.operations.registry import OPERATIONS
 from damtwin.twin.rules import attempts, jobs
-from support.jobs import FIT
+from support.jobs import FIT, SECTION
 from support.sockets import eventually
 
 
@@ -86,9 +86,7 @@ def test_a_job_that_kills_its_server_does_not_do_so_for_ever(dam, orders, monkey
 
 
 def test_a_server_solves_a_what_if_before_anyone_asks(new_dam, monkeypatch):
-    section = "[geometry]\nkind='section'\noutline=[[0,0],[70,0],[14.8,103],[0,103]]\n"
-    concrete = "[materials.concrete]\nmodulus_gpa=31\npoisson=0.2\ndensity=2643\n"
     solved, run = [], workers.Worker.run
     monkeypatch.setattr(workers.Worker, "run", lambda *given: solved.append(run(*given)) or {})
-    with new_dam(f"name='Warm'\n{section}{concrete}").served():
+    with new_dam(f"name='Warm'\n{SECTION}").served():
         assert eventually(lambda: solved, 60)[0]["peak_stresses"]

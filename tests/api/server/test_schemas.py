@@ -15,6 +15,7 @@ from damtwin.api import schemas
 from damtwin.api.operations.registry import OPERATIONS
 from damtwin.api.ws.messages import MESSAGES
 from support.dams import SMALL, Dam, as_json
+from support.jobs import SECTION
 from support.sockets import connected, fetch
 
 EXAMPLES = 12
@@ -25,7 +26,7 @@ ODD = st.sampled_from([None, True, -1, 0, 1e308, 1 << 63, "", "nan", [], [[]], {
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    dam = Dam(tmp_path_factory.mktemp("fuzz"), SMALL)
+    dam = Dam(tmp_path_factory.mktemp("fuzz"), SMALL + SECTION)
     dam.send(*((name, TIMES[0], 26.0) for name in ("PL1", "PZ1", "Level")))
     with dam.served() as client:
         yield client
