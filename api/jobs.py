@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -17,6 +18,7 @@ from damtwin.twin.state.jobs import Job
 
 SERVER = "server:"
 """The actor of what a server does by itself."""
+LONGEST_WARM_UP_S = 10
 _LOOK_EVERY_S = 3
 _REST_AFTER_FAILURE_S = 3600
 
@@ -58,8 +60,8 @@ class Jobs:
 
     async def _start_due(self) -> None:
         service, now = self._service, asyncio.get_running_loop().time()
-        view, time = await service.in_thread(service.twin.view), service.clock()
-        due = await service.in_thread(lambda: [job for ask in DUE for job in ask(view, time)])
+        view, instant = await service.in_thread(service.twin.view), service.clock()
+        due = await service.in_thread(lambda: [job for ask in DUE for job in ask(view, instant)])
         for operation, request in due:
             if now >= self._resting.get(operation.name, now):
                 await service.runtime.execute(
@@ -108,12 +110,22 @@ class Jobs:
 
 async def keep_warm(service: Service) -> None:
     """Solve a what-if for each new model, so that nobody waits for its factorisation."""
-    warm, whatif = None, OPERATIONS["whatif"]
-    solve = partial(whatif.run, Call(service, SERVER), whatif.request.model_validate({"level": 0}))
+    warm = None
     while True:
         model = (service.state.structure, service.state.model.version)
         if service.state.structure and model != warm:
             warm = model
             with suppress(Exception):  # whoever asks for a what-if is told what is wrong
-                await service.in_thread(solve)
+                await service.in_thread(partial(_warm_up, service))
         await asyncio.sleep(1)
+
+
+def _warm_up(service: Service) -> None:
+    """A large model is given up, since the control room's picture waits for the same worker."""
+    whatif, deadline = OPERATIONS["whatif"], time.monotonic() + LONGEST_WARM_UP_S
+
+    def go_on(done: float, total: float) -> None:
+        if time.monotonic() > deadline:
+            raise Refused("The model is too large to solve unasked.")
+
+    whatif.run(Call(service, SERVER, go_on), whatif.request.model_validate({"level": 0}))

@@ -86,6 +86,7 @@ def test_a_job_that_kills_its_server_does_not_do_so_for_ever(dam, orders, monkey
 
 
 def test_a_server_solves_a_what_if_before_anyone_asks(new_dam, monkeypatch):
+    monkeypatch.setattr("damtwin.api.jobs.LONGEST_WARM_UP_S", 60)  # for a busy machine
     solved, run = [], workers.Worker.run
     monkeypatch.setattr(workers.Worker, "run", lambda *given: solved.append(run(*given)) or {})
     with new_dam(f"name='Warm'\n{SECTION}").served():
