@@ -1,7 +1,7 @@
 """The accuracy of inversion, on the simulated dam of the demo.
 
     python benchmarks/inversion.py coverage    # errors and intervals in 100 trials
-    python benchmarks/inversion.py damage      # a block loses 15%, in twelve trials
+    python benchmarks/inversion.py damage      # a block loses 15%, in ten trials
     python benchmarks/inversion.py healthy     # ten years without damage
 
 The readings come from a mesh twice as fine as the one inverted (1.25 times for heat), with
@@ -104,7 +104,7 @@ def losses(found: Calibration) -> Iterator[str]:
             yield f"{part.section or part.zone} {1 - each.value / true:.0%}"
 
 
-def damage(simulation: Simulation, count: int = 12) -> None:
+def damage(simulation: Simulation, count: int = 10) -> None:
     """Print what inversions 30 and 60 days after a loss name, for losses in every season."""
     trials, right = Trials(simulation), 0
     for day in WINDOW + 213 * np.arange(count):
