@@ -2,7 +2,7 @@
 
 python benchmarks/viewer.py demo      # first paint, and a what-if slider's answer
 python benchmarks/viewer.py history   # thirty years of hourly readings, thinned and not
-python benchmarks/viewer.py large     # 1,000 sensors on 190,000 elements: pauses and memory
+python benchmarks/viewer.py large     # 1,000 sensors on 242,000 elements: pauses and memory
 """
 
 import argparse
@@ -13,9 +13,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import harness
+import meshio
 import numpy as np
 import polars as pl
 import tomli_w
+from mechanics import dam
 from playwright.sync_api import Browser, Page
 
 from damtwin.api.client import Client
@@ -24,8 +26,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.viewer import chromium
 
 WALL = {"width": 1920, "height": 1080}
-SENSORS, SCANS = 1000, 120
-OUTLINE = [[0, 0], [88, 0], [10, 98], [10, 112], [0, 112]]
+SENSORS, SCANS = 1000, 80
+SIX_TETRAHEDRA = [[0, a, b, 6] for a, b in ((1, 2), (2, 3), (3, 7), (7, 4), (4, 5), (5, 1))]
 
 _WATCH = """
 window.until = (found) => new Promise(function look(resolve) {
@@ -34,6 +36,7 @@ window.until = (found) => new Promise(function look(resolve) {
 });
 window.painted = until(() => document.querySelector(".sections td"));
 window.drawn = until(() => document.querySelector("a.marker"));
+window.plotted = () => until(() => document.querySelector(".chart.tall .js-line"));
 window.pauses = [];
 new PerformanceObserver((list) => pauses.push(...list.getEntries().map((task) => task.duration)))
   .observe({ type: "longtask" });
@@ -42,17 +45,17 @@ _SLIDE = """async (level) => {
   const [slider, start] = [document.querySelector("[type=range]"), performance.now()];
   slider.value = level;
   slider.dispatchEvent(new Event("input"));
-  const shows = () => document.querySelector(".scale").textContent.includes(level.toFixed(2));
-  const end = await until(shows);
-  const request = performance.getEntriesByType("resource").at(-1);
-  return [end - start, request.duration];
+  const scale = document.querySelector(".scale");
+  await new Promise((resolve) =>
+    new MutationObserver(resolve).observe(scale, { childList: true, subtree: true }));
+  return [performance.now() - start, (await until(() => true)) - start];
 }"""
 _OPEN_PLOT = """async () => {
   location.hash = "#/sensors";
   await until(() => document.querySelector("h1")?.textContent === "Sensors");
   const start = performance.now();
   location.hash = "#/sensor?id=PL";
-  return (await until(() => document.querySelector(".chart.tall .js-line"))) - start;
+  return (await plotted()) - start;
 }"""
 _PLOT_ALL = """async () => {
   const start = performance.now();
@@ -63,7 +66,8 @@ _PLOT_ALL = """async () => {
 }"""
 _TURN = """async () => {
   const start = performance.now();
-  document.querySelector("canvas").dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowLeft" }));
+  const key = new KeyboardEvent("keydown", { key: "ArrowLeft" });
+  document.querySelector("canvas").dispatchEvent(key);
   return (await until(() => true)) - start;
 }"""
 
@@ -96,8 +100,8 @@ def demo(browser: Browser, site: Path) -> None:
             page = opened(browser, f"{link}#/whatif")
             page.wait_for_selector(".ramp")
             moves = [page.evaluate(_SLIDE, 80 + step / 2) for step in range(60)]
-            show("slider to picture", [whole for whole, _ in moves])
-            show("of which the request", [request for _, request in moves])
+            show("slider to new figures", [figures for figures, _ in moves])
+            show("slider to painted picture", [picture for _, picture in moves])
         finally:
             server.terminate()
 
@@ -114,30 +118,36 @@ def history(browser: Browser, site: Path) -> None:
     for step in (["apply"], ["import", site / "all.csv"], ["fit", "--model", "hst"]):
         harness.damtwin(site, *step)
     with harness.server(site) as (address, token, _):
-        page, plots = opened(browser, f"{address}/?token={token}"), []
-        for _ in range(6):
+        page, plots = opened(browser, f"{address}/?token={token}#/sensor?id=PL"), []
+        show("from a link, with an empty cache", [page.evaluate("plotted()")])
+        for _ in range(5):
             page.wait_for_timeout(2000)
             plots.append(page.evaluate(_OPEN_PLOT))
-        show("first plot, with loading plotly", plots[:1])
-        show("thinned plot with its loads", plots[1:])
+        show("thinned plot with its loads", plots)
         page.wait_for_timeout(2000)
         show("all readings of one sensor", [page.evaluate(_PLOT_ALL) for _ in range(2)])
 
 
 def large_site(site: Path) -> None:
-    """Describe a gravity dam of 20 blocks with its piezometers."""
-    places = np.random.default_rng(0).uniform([1, 1, 1], [9, 19, 110], (SENSORS, 3)).round(1)
+    """Describe a gravity dam of tetrahedra, with its sensors in 20 sections."""
+    mesh = dam(2).mesh
+    cells = mesh.cells[:, SIX_TETRAHEDRA].reshape(-1, 4)
+    sets = {"FIXED": np.flatnonzero(mesh.fixed.all(axis=1))}
+    sets["UPSTREAM"] = np.unique(mesh.face_nodes(mesh.boundary("upstream")))
+    zones = {name: [np.flatnonzero(mesh.zone.repeat(6) == n)] for n, name in enumerate(mesh.zones)}
+    path = site / "dam.inp"
+    meshio.Mesh(mesh.nodes, [("tetra", cells)], point_sets=sets, cell_sets=zones).write(path)
+    path.write_bytes(path.read_bytes().replace(b"C3D4H", b"C3D4"))
+    places = np.random.default_rng(0).uniform([1, 1, 1], [9, 197, 110], (SENSORS, 3)).tolist()
     sensors = [
         {"id": name, "kind": "pressure", "unit": "kPa", "limits": {"high": 150}}
-        | {"section": f"B{number % 20}", "position": [x, y + 20 * (number % 20), z]}
-        for number, (name, (x, y, z)) in enumerate(
-            zip(harness.names(SENSORS), places.tolist(), strict=True)
-        )
+        | {"section": f"B{place[1] // 10:.0f}", "position": place}
+        for name, place in zip(harness.names(SENSORS), places, strict=True)
     ]
-    blocks = [{"name": f"B{number}", "length": 20} for number in range(20)]
-    geometry = {"kind": "gravity", "outline": OUTLINE, "blocks": blocks, "refinement": 3}
-    dam = {"geometry": geometry, "materials": {"concrete": {"modulus_gpa": 30}}}
-    (site / "dam.toml").write_text(tomli_w.dumps({"name": "Simulated", **dam, "sensors": sensors}))
+    geometry = {"kind": "mesh", "file": "dam.inp", "fixed": "FIXED", "upstream": "UPSTREAM"}
+    materials = {name: {"modulus_gpa": 20} for name in zones}
+    described = {"geometry": geometry, "materials": materials, "sensors": sensors}
+    (site / "dam.toml").write_text(tomli_w.dumps({"name": "Simulated", **described}))
     harness.damtwin(site, "apply")
 
 
@@ -154,6 +164,7 @@ def large(browser: Browser, site: Path) -> None:
     large_site(site)
     random = np.random.default_rng(0)
     with harness.server(site) as (address, token, _), Client(address, token) as client:
+        client.whatif(100)  # so that the server has factorised the model, as after any start
         surface = client.get("surface")
         print(f"{surface['elements']:,} elements, {len(surface['triangles']['i']):,} triangles")
         page = opened(browser, f"{address}/?token={token}")

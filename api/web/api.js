@@ -11,16 +11,25 @@ export const address = (operation, fields = {}) =>
   `api/${operation.replaceAll(".", "/")}${queryOf(fields)}`;
 
 /** Return the answer to a question about the moment that is being looked at. */
-export const get = (operation, fields) => send(address(operation, { ...moment(), ...fields }));
+export const get = (operation, fields) => getNow(operation, { ...moment(), ...fields });
 
 /** Return the answer to a question that has no past. */
-export const getNow = (operation, fields) => send(address(operation, fields));
+export const getNow = (operation, fields) => ask(address(operation, fields));
 
 export const post = (operation, fields) =>
-  send(address(operation), { method: "POST", body: JSON.stringify(fields) });
+  ask(address(operation), { method: "POST", body: JSON.stringify(fields) });
 
 export const upload = (operation, fields, file) =>
-  send(address(operation, fields), { method: "POST", body: file });
+  ask(address(operation, fields), { method: "POST", body: file });
+
+/** Save a file that the server may refuse to make. A plain link would not say why. */
+export async function download(operation, fields, name) {
+  const href = URL.createObjectURL(await (await send(address(operation, fields))).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+const ask = async (url, options) => (await send(url, options)).json();
 
 async function send(url, options) {
   const response = await fetch(url, options).catch(() => {
@@ -28,7 +37,7 @@ async function send(url, options) {
   });
   const error = Date.now() - Date.parse(response.headers.get("Date"));
   clockError = Math.abs(error) > 5000 ? error : 0;
-  if (response.ok) return response.json();
+  if (response.ok) return response;
   const { message } = await response.json().catch(() => ({ message: response.statusText }));
   throw Object.assign(new Error(message), { status: response.status });
 }

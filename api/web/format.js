@@ -25,6 +25,8 @@ export const sectionName = (section) => (section === "dam" ? "Whole dam" : secti
 
 /** Return any value from the API on one line. */
 export function inline(value) {
+  if (typeof value === "number" && !Number.isInteger(value))
+    return String(Number(value.toPrecision(8)));
   if (value === null || typeof value !== "object") return String(value ?? "–");
   if (Array.isArray(value)) return value.map(inline).join(", ");
   const given = Object.entries(value).filter(([, each]) => each !== null && inline(each) !== "");

@@ -1,6 +1,7 @@
 // Starts the viewer, and shows the page that the address names.
 
 import { getNow } from "./api.js";
+import { preload } from "./charts/plotly.js";
 import { card, h, hint, problem } from "./dom.js";
 import { closeDialogs } from "./forms.js";
 import { alarmList } from "./pages/alarms.js";
@@ -15,13 +16,13 @@ import { uploading } from "./pages/upload.js";
 import { whatif } from "./pages/whatif.js";
 import { showPast } from "./past.js";
 import { route } from "./route.js";
-import { drawShell } from "./shell.js";
+import { drawShell, tokenForm } from "./shell.js";
 import { connect, may, mayChange, travel, twin, watch } from "./twin.js";
 
 /** Those with a title are in the menu. `offered` says to whom, if not to all. */
 const PAGES = {
   overview: { title: "Overview", show: overview },
-  alarms: { show: alarmList },
+  alarms: { title: "Alarms", show: alarmList },
   sensors: { title: "Sensors", show: sensorList },
   sensor: { show: sensorPage },
   profiles: { title: "Profiles", show: profiles },
@@ -33,6 +34,7 @@ const PAGES = {
 };
 
 const RETRY_MS = 3000;
+const PRELOAD_MS = 3000;
 const main = document.getElementById("page");
 let visit = new AbortController();
 
@@ -72,11 +74,9 @@ function failure(error) {
 }
 
 function signIn(error) {
-  const token = h("input", { name: "token", type: "password", required: true });
-  const form = h("form", h("label", "Token", token), h("button.primary", "Sign in"));
   const remedy = hint("Open the link that you were given, or paste your token.");
   main.replaceChildren(
-    h("div.narrow", card("Sign in", error.status === 401 ? remedy : problem(error), form)),
+    h("div.narrow", card("Sign in", error.status === 401 ? remedy : problem(error), tokenForm())),
   );
 }
 
@@ -85,7 +85,7 @@ try {
   if (!may("read")) throw new Error(`The role ${twin.me.role} may only send readings.`);
   addEventListener("hashchange", navigate);
   connect();
-  navigate();
+  navigate().then(() => setTimeout(preload, PRELOAD_MS));
 } catch (error) {
   signIn(error);
 }

@@ -3,8 +3,10 @@
 import { isWaiting, openAlarms } from "./alarms.js";
 import { DAY, iso, when } from "./clock.js";
 import { button, fill, h } from "./dom.js";
+import { dialog } from "./forms.js";
 import { count } from "./format.js";
 import { linkAt } from "./past.js";
+import { askForReport } from "./report.js";
 import { isPast, link, route } from "./route.js";
 import { badge } from "./status.js";
 import { now, twin } from "./twin.js";
@@ -24,16 +26,29 @@ export function drawShell(menu) {
     h(
       "a.brand",
       { href: link("overview") },
-      h("img", { src: "static/icon.svg", alt: "" }),
+
       h("span", state.name),
     ),
-    h("nav", Object.entries(menu).map(item), !isPast() && button("Look back", lookBack)),
+    h(
+      "nav",
+      Object.entries(menu).map(item),
+      button("Report", askForReport),
+      !isPast() && button("Look back", lookBack),
+    ),
     bell(),
     h("span.clock", h("b", mode), when(now())),
-    h("span.user", me.name, h("small", me.role)),
+    h("button.user", { onclick: changeUser }, me.name, h("small", me.role)),
   );
   fill(document.getElementById("banners"), notices());
 }
+
+/** Return the form that trades a token for a session, as opening /?token= does. */
+export function tokenForm() {
+  const token = h("input", { name: "token", type: "password", required: true });
+  return h("form", h("label", "Token", token), h("button.primary", "Sign in"));
+}
+
+const changeUser = () => dialog("Sign in as someone else", tokenForm());
 
 /** Alarms that wait for someone show on every page. */
 function bell() {
@@ -54,10 +69,6 @@ function notices() {
     !lostSince && problems.length > 0 && alert("! Values may be old", problems.join(" ")),
     !lostSince && error && isPast() && alert("! That moment cannot be shown", error.message),
     state.simulated &&
-      h(
-        "p.banner.simulated",
-        h("b", "Simulated data"),
-        `These readings come from no real dam. Its clock shows ${when(now())}.`,
-      ),
+      h("p.banner.simulated", h("b", "Simulated data"), "No real dam is behind these readings."),
   ];
 }

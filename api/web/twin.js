@@ -58,7 +58,12 @@ export function sensors() {
   );
 }
 
-export const sensorOf = (id) => sensors().find((sensor) => sensor.id === id);
+/** Return one of `sensors()`, if there is such a sensor. */
+export function sensorOf(id) {
+  const [section, part] =
+    Object.entries(twin.state.sections).find(([, part]) => Object.hasOwn(part.sensors, id)) ?? [];
+  return part && { ...twin.register.get(id), id, section, ...part.sensors[id] };
+}
 
 /** Return the sensor that gives a load: the first of its kind in service. */
 export const loadSensor = (kind) =>

@@ -52,7 +52,7 @@ def serve():
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, serve):
-    """A dam without geometry, with 100 days of readings. `days` are their times, up to an hour ago."""
+    """A dam without geometry, with readings on 100 `days`, the last an hour ago."""
     dam = Dam(tmp_path_factory.mktemp("site"), SMALL + MORE)
     last = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(hours=1)
     days = [(last - timedelta(days=ago)).isoformat() for ago in range(99, -1, -1)]

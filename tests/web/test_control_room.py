@@ -1,5 +1,6 @@
 import csv
 import os
+import re
 import signal
 from datetime import UTC, datetime
 from urllib.parse import quote
@@ -11,7 +12,7 @@ from playwright.sync_api import expect
 from support.dams import SMALL, as_json
 from support.viewer import HOSTILE, answer, card, press
 
-EVERYONE = ["Overview", "Sensors", "Profiles", "Models"]
+EVERYONE = ["Overview", "Alarms", "Sensors", "Profiles", "Models"]
 
 
 def send(site, sensor, value):
@@ -20,6 +21,7 @@ def send(site, sensor, value):
 
 def test_the_overview_follows_the_readings_without_plotly_or_geometry(site, visit):
     page = visit(site, "viewer")
+    page.route("**/plotly.min.js", lambda route: route.fulfill(content_type="text/javascript"))
     expect(card(page, "B08")).to_contain_text("200.00 kPa")
     expect(card(page, "Latest outliers")).to_contain_text("PL1")
     send(site, "PZ1", 950)
@@ -53,6 +55,9 @@ def test_an_operator_shelves_and_acknowledges_an_alarm_that_a_viewer_only_sees(s
     answer(pages[0], "Acknowledge", reason="Seen")
     expect(seen).to_contain_text("Acknowledged by operator")
     expect(card(pages[1], "B07").locator("header")).to_contain_text("▲High high")
+    pages[0].get_by_role("link", name="Alarms", exact=True).click()
+    card(pages[0], "The last 30 days").locator("tr", has_text="PL1").get_by_role("button").click()
+    expect(pages[0].locator("dialog")).to_contain_text(re.compile("Raised.*Shelved.*Acknowledged"))
     seen.get_by_role("link", name="PL1").click()
     expect(pages[1].locator("h1")).to_have_text("PL1")
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from support.dams import Dam, as_json
+from support import bim
+from support.dams import SMALL, Dam, as_json
 from support.viewer import answer, card, press
 
 GRAVITY = """
@@ -137,6 +138,17 @@ def test_a_sensitivity_study_colours_the_dam(site, visit):
     press(page.locator("tr", has_text="Sensitivity"), "Result")
     page.get_by_role("link", name="Show the map on the dam").click()
     expect(page.locator(".scale")).to_contain_text("Sobol")
+
+
+def test_a_site_without_geometry_shows_its_ifc_model(new_dam, serve, visit):
+    bim.need_extra()
+    dam = new_dam(SMALL.replace("B07", "B1"))
+    bim.load(dam, bim.model([(20, "PL1", (1, 2, 3))]))
+    with serve(dam) as served:
+        page = visit(served, "viewer")
+        expect(page.locator(".tag")).to_have_text(["B1"])
+        expect(page.locator("a.marker")).to_have_attribute("title", "PL1: No readings")
+        page.goto("about:blank")
 
 
 def test_profiles_set_a_pressure_as_a_head_against_the_design_line(site, visit):

@@ -85,6 +85,14 @@ def test_an_auditor_finds_a_correction_and_sees_what_it_changed(site, visit):
     expect(card(page, "B08")).to_contain_text("201.00 kPa")
 
 
+def test_the_report_is_downloaded(site, visit):
+    page = visit(site, "viewer")
+    press(page, "Report")
+    with page.expect_download() as download:
+        answer(page, "Download")
+    assert "Test dam" in download.value.path().read_text("utf-8")
+
+
 def test_a_round_on_a_phone_asks_for_a_second_look_and_keeps_a_photo(site, visit):
     page = visit(site, "operator", "round?section=B07", **PHONE)
     gauge = card(page, "PL1")

@@ -1,6 +1,5 @@
 """Series made small enough to draw. Thinning keeps real readings, and every peak."""
 
-from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -11,6 +10,7 @@ from damtwin.events.catalog.layout import clock_rule
 from damtwin.twin import times
 from damtwin.twin.behaviour import bands
 from damtwin.twin.behaviour.models import Forecaster, required
+from damtwin.twin.bim import queries as bim
 from damtwin.twin.loads import load_series
 from damtwin.twin.readings.series import Array, Flag, Series, flag_names
 from damtwin.twin.requests import Answer, Period, Query, SensorRequest
@@ -30,7 +30,7 @@ class PlotQuery(Query, Period, SensorRequest):
     """Show a sensor's history thinned for a plot, with its peaks, band, flags and gaps."""
 
     bins: int = Field(1000, ge=1, le=10_000)
-    """The period is cut into this many parts, and the extremes of each are kept."""
+    """The period is cut into this many parts, each of which gives a few points."""
 
 
 class EnvelopeQuery(Query, SensorRequest):
@@ -42,21 +42,25 @@ class DriftQuery(PlotQuery):
 
 
 class SpanQuery(Query):
-    """Show when the measurements and the log begin."""
+    """Show when the measurements and the log begin, and whether there is an IFC model."""
 
 
 def plot(view: View, query: PlotQuery) -> Answer:
     """Return columns of the kept readings, oldest first. `level` is the reservoir's, in m.
 
-    Each bin keeps its extreme values and residuals, and one reading of each notable kind.
+    Each bin keeps its extreme values and residuals, one reading of each notable kind, and its
+    first reading. Only those first ones are `typical`: a fair sample for a scatter plot.
     """
     sensor, series = view.state.sensor(query.sensor), view.series(query.sensor, *query.period(view))
     band, kept, gaps = bands.ahead(view, sensor.id, series), np.arange(len(series)), _NO_GAPS
+    typical = kept
     if len(series) > 1:
         width = _width(series, query.bins)
         gaps = _gaps(series, width, times.length(sensor.interval) if sensor.interval else 0)
         if len(series) > 2 * query.bins:
-            kept = np.union1d(_peaks(series, band[0], width), gaps)
+            bins = (series.time - series.time[0]) // width
+            typical = _starts(bins)
+            kept = np.union1d(_peaks(series, band[0], bins), np.append(typical, gaps))
     shown = series[kept]
     return {
         "sensor": sensor.id,
@@ -69,13 +73,14 @@ def plot(view: View, query: PlotQuery) -> Answer:
         "value": shown.value.tolist(),
         **dict(zip(("expected", "low", "high"), band[:, kept].tolist(), strict=True)),
         "level": _levels(view, shown.time).tolist(),
+        "typical": np.isin(kept, typical).tolist(),
         "flags": list(map(flag_names, shown.flags.tolist())),
     }
 
 
 def as_rows(answer: Answer) -> Answer:
     """Return the answer of `plot` with its columns as one table."""
-    keys = ("time", "value", "expected", "low", "high", "level", "flags")
+    keys = ("time", "value", "expected", "low", "high", "level", "typical", "flags")
     rows = zip(*(answer[key] for key in keys), strict=True)
     rest = {key: value for key, value in answer.items() if key not in keys}
     gaps = [{"from": start, "to": end} for start, end in answer["gaps"]]
@@ -108,20 +113,23 @@ def envelope(view: View, query: EnvelopeQuery) -> Answer:
 
 
 def drift(view: View, query: DriftQuery) -> Answer:
-    """Return the readings less the model's reversible parts, and its trend, which starts at 0."""
+    """Return each bin's mean of the readings less the model's reversible parts, and its trend.
+
+    Both are counted from the trend at the first reading.
+    """
     model = required(view, query.sensor)
     series = view.series(query.sensor, *query.period(view)).measured()
-    answer = {"sensor": model.sensor.id, "unit": model.sensor.unit}
-    if not len(series):
-        return answer | {"drift": []}
-    found = Forecaster(view).predict(model, series.time)
-    known = found.irreversible[np.isfinite(found.expected)]
-    trend = found.irreversible - (known[0] if known.size else np.nan)
-    left = replace(series, value=series.value - found.expected + trend)
-    kept = np.unique(_peaks(left, trend, _width(series, query.bins)))
-    rows = zip(
-        times.texts(left.time[kept]), left.value[kept].tolist(), trend[kept].tolist(), strict=True
+    answer = {"sensor": model.sensor.id, "unit": model.sensor.unit, "drift": []}
+    found = Forecaster(view).predict(model, series.time) if len(series) else None
+    if found is None or not (known := np.isfinite(found.expected)).any():
+        return answer
+    series, trend = series[known], found.irreversible[known] - found.irreversible[known][0]
+    starts = _starts((series.time - series.time[0]) // _width(series, query.bins))
+    left, fitted = (
+        (np.add.reduceat(each, starts) / np.diff(starts, append=len(series))).tolist()
+        for each in (series.value - found.expected[known] + trend, trend)
     )
+    rows = zip(times.texts(series.time[starts]), left, fitted, strict=True)
     return answer | {"drift": [{"time": t, "value": v, "fitted": f} for t, v, f in rows]}
 
 
@@ -130,25 +138,30 @@ def span(view: View, query: SpanQuery) -> Answer:
     recorded = view.twin.log.head(1).recorded
     sensors = {sensor.kind: sensor.id for sensor in reversed(view.state.sensors.values())}
     firsts = [time for name in sensors.values() for time in view.series(name).time[:1].tolist()]
-    return {"at": times.text(min([recorded, *firsts])), "known": times.text(recorded)}
+    starts = {"at": times.text(min([recorded, *firsts])), "known": times.text(recorded)}
+    return starts | {"bim": bim.latest(view) is not None}
 
 
 def _width(series: Series, bins: int) -> int:
     return int(series.time[-1] - series.time[0]) // bins + 1
 
 
-def _peaks(series: Series, expected: Array, width: int) -> Indices:
-    """Return the readings that stand for each bin of time, and the first and the last."""
-    bins, residual = (series.time - series.time[0]) // width, series.value - expected
+def _starts(bins: NDArray[np.int64]) -> Indices:
+    return np.flatnonzero(np.diff(bins, prepend=-1))
+
+
+def _peaks(series: Series, expected: Array, bins: NDArray[np.int64]) -> Indices:
+    """Return the readings that stand for each bin of time, and the last of all."""
+    residual = series.value - expected
     marks = [*map(series.has, _NOTABLE), np.isnan(series.value)]
     scores = [series.value, -series.value, residual, -residual]
     chosen = [*marks, *(_is_greatest(score, bins) for score in scores)]
     firsts = (np.flatnonzero(each)[np.unique(bins[each], return_index=True)[1]] for each in chosen)
-    return np.concatenate([[0, len(series) - 1], *firsts])
+    return np.concatenate([[len(series) - 1], *firsts])
 
 
 def _is_greatest(score: Array, bins: NDArray[np.int64]) -> NDArray[np.bool_]:
-    starts = np.flatnonzero(np.diff(bins, prepend=-1))
+    starts = _starts(bins)
     greatest = np.repeat(np.fmax.reduceat(score, starts), np.diff(starts, append=bins.size))
     return np.asarray(score == greatest)
 

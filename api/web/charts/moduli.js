@@ -30,7 +30,12 @@ export function modulusHistory({ history }) {
   const dtick = Math.ceil(history.length / zones.length / 12);
   const layout = {
     showlegend: false,
-    xaxis: axis("Model version", { dtick, anchor: data.at(-1).yaxis, fixedrange: true }),
+    xaxis: axis("Model version", {
+      dtick,
+      range: [history[0].version - 0.5, history.at(-1).version + 0.5],
+      anchor: data.at(-1).yaxis,
+      fixedrange: true,
+    }),
   };
   zones.forEach(([zone], index) => {
     const domain = [1 - (index + 0.9) / zones.length, 1 - index / zones.length];

@@ -11,19 +11,25 @@ export const colour = (name) =>
 export const plain = (text) =>
   String(text).replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
+/** Resolve once the page has been painted. Loading plotly and drawing with it both hold the page. */
+const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+
 function plotly() {
   return (loading ??= new Promise((resolve, reject) => {
-    const script = h("script", {
-      src: "static/plotly.min.js",
-      onload: () => resolve(window.Plotly),
-    });
-    script.onerror = () => {
+    const onerror = () => {
       loading = null;
       reject(new Error("The charts could not be loaded."));
     };
-    // Reading the library holds the page for a while, so let it paint first.
-    requestAnimationFrame(() => setTimeout(() => document.head.append(script)));
+    const onload = () => resolve(window.Plotly);
+    painted().then(() =>
+      document.head.append(h("script", { src: "static/plotly.min.js", onload, onerror })),
+    );
   }));
+}
+
+/** Load plotly ahead of need, but not on a phone, where the link may be slow. */
+export function preload() {
+  if (matchMedia("(hover: hover)").matches) plotly().catch(() => "a chart will try again");
 }
 
 export const rem = () => parseFloat(getComputedStyle(document.documentElement).fontSize);
@@ -50,15 +56,18 @@ const base = () => ({
   plot_bgcolor: "#0000",
 });
 
+function isMisfit(canvas) {
+  const { clientWidth: width, clientHeight: height } = canvas.querySelector("svg");
+  return canvas.clientWidth > 0 && (width !== canvas.clientWidth || height !== canvas.clientHeight);
+}
+
 /**
  * Return a chart: its `element`, and `draw(make)`, where `make` resolves to plotly's `data` and
  * `layout`, or to a sentence that says why there is nothing to draw.
  */
 export function chart(signal, style = "", handlers = {}) {
   const [canvas, message] = [h(`div.chart${style}`), h("div.stack")];
-  const resizes = new ResizeObserver(
-    () => canvas.offsetWidth && window.Plotly.Plots.resize(canvas),
-  );
+  const resizes = new ResizeObserver(() => isMisfit(canvas) && window.Plotly.Plots.resize(canvas));
   signal.addEventListener("abort", () => {
     resizes.disconnect();
     if (canvas.data) window.Plotly.purge(canvas);
@@ -72,7 +81,10 @@ export function chart(signal, style = "", handlers = {}) {
     const isNew = !canvas.data;
     const config = { displayModeBar: false, doubleClick: false, showTips: false };
     await Plotly.react(canvas, figure.data, { ...base(), ...figure.layout }, config);
-    if (!isNew || signal.aborted) return;
+    if (isNew && !signal.aborted) listen();
+    await painted();
+  }
+  function listen() {
     resizes.observe(canvas);
     for (const [name, handler] of Object.entries(handlers)) canvas.on(`plotly_${name}`, handler);
   }
@@ -80,5 +92,5 @@ export function chart(signal, style = "", handlers = {}) {
     canvas.hidden = true;
     fill(message, problem(error));
   }
-  return { element: h("figure", message, canvas), canvas, draw: (make) => show(make).catch(fail) };
+  return { element: h("figure", message, canvas), draw: (make) => show(make).catch(fail) };
 }

@@ -70,7 +70,7 @@ export function pendulum(sensors, earlier) {
       (one) => one.position[2],
       style,
     );
-  const title = `Reading, from each sensor's own zero (${unitOf(rising[0].unit)})`;
+  const title = `Reading, each from its own zero (${unitOf(rising[0].unit)})`;
   return {
     data: nowAndThen(rising, earlier, trace),
     layout: { xaxis: fixed(title), yaxis: fixed("Elevation (m)") },

@@ -129,7 +129,13 @@ export function expected(plot, period) {
   const less = (key) => (row) =>
     row[key] === null || row.expected === null ? null : row[key] - row.expected;
   const around = rows.map((row) => ({ x: row.x, low: less("low")(row), high: less("high")(row) }));
-  const dots = { mode: "markers", marker: { size: 3, color: colour("ink") } };
+  // Thinning keeps the extremes, so as dots they would hide that most residuals lie between them.
+  const mode = plot.time.length < plot.count ? "lines" : "markers";
+  const dots = {
+    mode,
+    marker: { size: 3, color: colour("ink") },
+    line: { color: colour("ink"), width: 0.6 },
+  };
   const beneath = { yaxis: "y2", showlegend: false };
   const model = { name: "Expected (computed)", mode: "lines", line: computedLine() };
   return {
@@ -149,7 +155,8 @@ export function expected(plot, period) {
 export function againstLevel(plot) {
   const rows = rowsOf(plot).filter((row) => row.value !== null && row.level !== null);
   if (!rows.length) return "No reading in this period has a reservoir level beside it.";
-  const years = [...Map.groupBy(rows, (row) => row.x.slice(0, 4))];
+  const shown = rows.filter((row) => row.typical || row.flags.includes("outlier"));
+  const years = [...Map.groupBy(shown, (row) => row.x.slice(0, 4))];
   const dots = (chosen, name, marker) => {
     const style = { name, mode: "markers", marker, x: chosen.map((row) => row.level) };
     return overTime(chosen, (row) => row.value, plot.unit, style);
@@ -167,7 +174,7 @@ export function againstLevel(plot) {
     layout: {
       xaxis: axis("Reservoir level (m)", { fixedrange: true }),
       yaxis: axis(titled(plot.sensor, plot.unit), { fixedrange: true }),
-      legend: { orientation: "v" },
+      legend: { orientation: "v", traceorder: "reversed" },
     },
   };
 }
@@ -206,7 +213,7 @@ export function drift({ unit, drift }) {
   const rows = drift.map((row) => ({ ...row, x: wallClock(row.time) }));
   if (rows.every((row) => row.value === null)) return "The model gives no values in this period.";
   const left = {
-    name: "Measured, less level and season",
+    name: "Readings less level and season",
     mode: "markers",
     marker: { size: 3, color: colour("ink") },
   };

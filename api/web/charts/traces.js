@@ -19,7 +19,7 @@ export const computedLine = () => ({ color: colour("computed"), width: 1.5, dash
 export function rowsOf(plot) {
   const gaps = new Set(plot.gaps.map(([start]) => start));
   return plot.time.flatMap((time, index) => {
-    const keys = ["value", "expected", "low", "high", "level", "flags"];
+    const keys = ["value", "expected", "low", "high", "level", "typical", "flags"];
     const row = { time, x: wallClock(time) };
     keys.forEach((key) => (row[key] = plot[key][index]));
     const empty = { x: row.x, value: null, expected: null, low: null, level: null, flags: [] };

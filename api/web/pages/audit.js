@@ -85,7 +85,12 @@ function comparison(signal) {
       location.hash = link("audit", { at, known: at });
     },
   );
-  return route().known ? loaded(signal, () => null, differences) : compare;
+  return route().known
+    ? h(
+        "div.long",
+        loaded(signal, () => null, differences),
+      )
+    : compare;
 }
 
 async function differences() {
@@ -122,7 +127,7 @@ function side(shown, other) {
   const differs = ([key, each]) => inline(each) !== inline(other?.[key]);
   return [
     h("b", modulus_gpa ? quantity(modulus_gpa, "GPa") : quantity(value, unit)),
-    hint(time && when(time)),
+    h("p", h("time", time && when(time))),
     hint(inline(Object.fromEntries(Object.entries(rest).filter(differs)))),
   ];
 }

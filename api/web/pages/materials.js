@@ -94,7 +94,7 @@ async function inversions() {
   const columns = {
     Finished: (row) => h("time", when(row.recorded)),
     Outcome: (row) => badge({ kind: OUTCOMES[row.outcome] ?? "silent", label: words(row.outcome) }),
-    Why: (row) => row.reason,
+    Why: (row) => h("p", row.reason),
   };
   return table((await get("materials.inversions", { limit: 4 })).inversions.reverse(), columns);
 }

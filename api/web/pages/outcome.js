@@ -2,13 +2,15 @@
 
 import { facts, h, hint, table } from "../dom.js";
 import { quantity, sectionName, words } from "../format.js";
-import { badge, sensorLink } from "../status.js";
+import { age, badge, sensorLink } from "../status.js";
 
 const SHOWN_SENSORS = 40;
 const SHOWN_LIMITS = 4;
-const VERDICTS = { passes: "normal", fails: "alarm", unknown: "stale" };
+const VERDICTS = { passes: "normal", fails: "alarm", unknown: "silent" };
 
 const computed = (value, unit) => h("span.computed", quantity(value, unit));
+const isRoundOff = ({ change, value }) =>
+  change !== null && Math.abs(change) < 1e-6 * Math.abs(value);
 const worst = (limits) => limits.find((limit) => limit.includes("_")) ?? limits[0];
 const passed = (limits) =>
   limits.length > 0 && badge({ kind: "alarm", label: words(worst(limits)) });
@@ -58,8 +60,9 @@ export function readings({ sensors }) {
   const columns = {
     Sensor: (row) => sensorLink(row.id),
     "#Last measured": (row) => h("b", quantity(row.reading, row.unit)),
+    "#Age": (row) => age(row.read_at),
     "#Would read": (row) => computed(row.would_read, row.unit),
-    "#Change": (row) => computed(row.change, row.unit),
+    "#Change from today": (row) => computed(isRoundOff(row) ? 0 : row.change, row.unit),
     "#Limit": (row) => passed(row.limits_passed ?? []),
   };
   const more =

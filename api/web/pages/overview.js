@@ -3,7 +3,7 @@
 import { alarmItem, isWaiting, openAlarms } from "../alarms.js";
 import { get } from "../api.js";
 import { DAY, iso, when } from "../clock.js";
-import { button, card, h, hint, table } from "../dom.js";
+import { button, card, h, hint, problem, table } from "../dom.js";
 import { live, loaded } from "../follow.js";
 import { count, quantity, sectionName, words } from "../format.js";
 import { showPoint } from "../point.js";
@@ -34,12 +34,21 @@ export function overview(signal) {
     chips,
     card("Latest outliers", flagged),
   ];
+  const middle = h("div.columns", attention);
+  function addDam() {
+    middle.className = "control";
+    middle.replaceChildren(damCard(signal), h("div.stack", attention));
+  }
+  if (twin.state.model) addDam();
+  else
+    get("span").then(
+      ({ bim }) => bim && !signal.aborted && addDam(),
+      (error) => middle.append(problem(error)),
+    );
   return h(
     "div.stack",
     live(signal, () => [alarmTile(), reportingTile(), LOADS.map(loadTile)], "div.tiles"),
-    twin.state.model
-      ? h("div.control", damCard(signal), h("div.stack", attention))
-      : h("div.columns", attention),
+    middle,
     live(signal, () => sections().map(sectionCard), "div.sections"),
   );
 }

@@ -141,7 +141,7 @@ function plots(signal, id) {
 /** Draw the history first and the rest after it, and return the plot that they show. */
 async function draw(charts, sensor) {
   const asked = period(sensor);
-  const plot = get("plot", { sensor, ...asked, bins: Math.round(innerWidth / 2) });
+  const plot = get("plot", { sensor, ...asked, bins: Math.min(Math.round(innerWidth / 3), 1000) });
   await charts.history.draw(async () => {
     const [found, { notes }] = await Promise.all([plot, get("notes", { sensor, ...asked })]);
     return figures.history(found, await loads(found, asked), notes, asked);

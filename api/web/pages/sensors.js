@@ -50,8 +50,8 @@ function list() {
     "#Value": reading,
     "#Age": (each) => age(each.time),
     Status: (each) => badge(each.status),
-    Section: (each) => sectionName(each.section),
-    Kind: (each) => words(each.kind ?? ""),
+    Section: (each) => h("span.whole", sectionName(each.section)),
+    Kind: (each) => h("span.whole", words(each.kind ?? "")),
     "#Elevation": (each) => quantity(each.position?.[2], "m"),
     "#Measured": (each) => when(each.time),
   };

@@ -97,7 +97,7 @@ const heldTable = (rows, action) =>
     Sensor: (row) => row.sensor,
     "Time, as sent": (row) => row.time,
     Value: (row) => row.value,
-    Why: (row) => row.reason,
+    Why: (row) => h("p", row.reason),
     "": action,
   });
 

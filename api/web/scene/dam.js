@@ -20,7 +20,7 @@ export function levelNow() {
   return value !== null && unit in METRES ? value * METRES[unit] : null;
 }
 
-const chosen = () => FIELDS[route().field] ?? FIELDS[""];
+const chosen = () => (twin.state.model ? (FIELDS[route().field] ?? FIELDS[""]) : FIELDS.ifc);
 
 export function damCard(signal) {
   const [scene, message] = [new Scene(signal), h("div.stack", hint("Loading the model…"))];
@@ -50,7 +50,7 @@ export function damCard(signal) {
   );
   const measured = h("p.hint.row.key", "Measured:", signs);
   return card(
-    ["The dam", live(signal, controls, "div.row.inline")],
+    ["The dam", twin.state.model && live(signal, controls, "div.row.inline")],
     message,
     scene.element,
     measured,
@@ -60,10 +60,11 @@ export function damCard(signal) {
 /** Colour the scene, and return what to say above it. A field that fails leaves the dam plain. */
 async function colour(scene) {
   const asked = route();
-  const shape = await shapeOfDam();
   const found = await chosen()
     .load(asked)
     .catch((error) => ({ error }));
+  if (found.error && !twin.state.model) throw found.error;
+  const shape = found.shape ?? (await shapeOfDam());
   const swings = asked.field === "mode";
   scene.show(shape, { ...found, swings: swings && !found.error, moves: swings || asked.deformed });
   return found.error ? problem(found.error) : warnings(found.warnings);

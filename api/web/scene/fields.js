@@ -3,6 +3,7 @@
 import { get } from "../api.js";
 import { when } from "../clock.js";
 import { quantity } from "../format.js";
+import { shapeOfBim } from "./shape.js";
 
 async function solved(name, title, request = {}) {
   const answer = await get("surface", { field: name, geometry: false, ...request });
@@ -66,6 +67,7 @@ export const FIELDS = {
     load: () => inverted("sensitivity", 1, "", "how much the readings depend on each element"),
   },
   sobol: { label: "Sensitivity study", load: sobol },
+  ifc: { label: "The IFC model", load: async () => ({ shape: await shapeOfBim() }) },
   mode: {
     label: "Natural mode",
     load: ({ mode = 1 }) =>

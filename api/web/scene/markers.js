@@ -6,7 +6,8 @@ import { quantity, sectionName } from "../format.js";
 import { link } from "../route.js";
 import { badge, SIGNS } from "../status.js";
 
-const CALLOUT_WIDTH = 240;
+const NARROW = 600;
+const MOST_CALLOUTS = 3;
 const MOST_TAGS = 16;
 const MOST_MARKERS = 150;
 
@@ -24,12 +25,13 @@ function marker(sensor) {
   return h(`a.marker.${sensor.status.kind}`, attributes, SIGNS[sensor.status.kind]);
 }
 
-function callout(sensor) {
+function callout(sensor, isLeft) {
   return h(
-    "a.callout",
+    `a.callout${isLeft ? ".left" : ""}`,
     { href: link("sensor", { id: sensor.id }) },
     h("p", h("b", sensor.id), " ", badge(sensor.status)),
-    h("p", h("b", quantity(sensor.value, sensor.unit)), " ", h("small", when(sensor.time))),
+    h("p", h("b", quantity(sensor.value, sensor.unit))),
+    h("p", h("small", when(sensor.time))),
     h("small", whereabouts(sensor)),
   );
 }
@@ -53,7 +55,7 @@ export class Markers {
   #pinned = [];
   #called = [];
   #key = "";
-  element = h("div.markers", this.#leaders, this.#pins, this.#callouts);
+  element = h("div.markers", this.#leaders, this.#callouts, this.#pins);
 
   /** Show sensors, the worst first, and sections. Each has a `status`. */
   show(sensors, sections) {
@@ -69,11 +71,12 @@ export class Markers {
 
   /** Move everything to where `locate(position)` says, in pixels. */
   place(locate, width) {
-    const room = Math.min(Math.floor(width / CALLOUT_WIDTH), 4) || 1;
-    const called = this.#called
-      .slice(-room)
-      .sort((a, b) => locate(a.position)[0] - locate(b.position)[0]);
-    fill(this.#callouts, called.map(callout));
+    const called = this.#called.slice(width < NARROW ? -1 : -MOST_CALLOUTS);
+    called.sort((a, b) => locate(a.position)[1] - locate(b.position)[1]);
+    fill(
+      this.#callouts,
+      called.map((sensor) => callout(sensor, locate(sensor.position)[0] < width / 2)),
+    );
     const leaders = called.map((sensor, index) =>
       leader(this.#callouts.children[index], locate(sensor.position)),
     );
@@ -87,7 +90,7 @@ export class Markers {
 }
 
 function leader(box, [x, y]) {
-  const [left, top] = [box.offsetLeft + box.offsetWidth / 2, box.offsetTop + box.offsetHeight];
+  const [left, top] = [box.offsetLeft + box.offsetWidth / 2, box.offsetTop + box.offsetHeight / 2];
   const line = h("div.leader");
   line.style.width = `${Math.hypot(x - left, y - top)}px`;
   line.style.transform = `translate(${left}px, ${top}px) rotate(${Math.atan2(y - top, x - left)}rad)`;

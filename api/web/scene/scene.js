@@ -82,8 +82,12 @@ export class Scene {
   mark(sensors, judge) {
     if (!this.#shape) return;
     const sections = this.#shape.tops.map((top) => ({ ...top, status: judge(top.name) }));
+    const placed = sensors.map((each) => ({
+      ...each,
+      position: each.position ?? this.#shape.sensors?.[each.id],
+    }));
     this.#markers.show(
-      sensors,
+      placed,
       sections.filter((each) => each.status),
     );
     this.#isPlaced = false;

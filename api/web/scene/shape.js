@@ -16,6 +16,17 @@ export async function shapeOfDam() {
   return kept.shape;
 }
 
+/** Return the shape of the imported IFC model, which has no zones and no wet face. */
+export async function shapeOfBim() {
+  const { triangles, ...rest } = await get("bim.geometry");
+  return shapeOf({
+    ...rest,
+    zones: [],
+    foundation: [],
+    triangles: { ...triangles, zone: [], wet: [] },
+  });
+}
+
 export function extent(values) {
   let [low, high] = [Infinity, -Infinity];
   for (const value of values) {

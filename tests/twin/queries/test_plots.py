@@ -16,11 +16,12 @@ def test_thinning_keeps_real_readings_and_every_peak(dam):
     stamps = send(dam, "PL1", range(values.size), values)
     plot = dam.do("plot", sensor="PL1", bins=50)
     kept = dict(zip(plot["time"], plot["value"], strict=True))
-    assert plot["count"] == 20_000 and len(kept) <= 3 * 50 + 2
+    assert plot["count"] == 20_000 and len(kept) <= 4 * 50 + 1
     assert kept.items() <= dict(zip(stamps, values, strict=True)).items()
     parts = values.reshape(50, -1)
     assert {*parts.max(axis=1), *parts.min(axis=1), values[0], values[-1]} <= set(kept.values())
     assert "outlier" in plot["flags"][plot["time"].index(stamps[777])]
+    assert np.array(plot["value"])[plot["typical"]].tolist() == parts[:, 0].tolist()
     assert plot["limits"]["high"] == 20
 
 
@@ -55,3 +56,17 @@ def test_the_envelope_holds_earlier_years_and_follows_the_site_calendar(dam):
     assert envelope["year"] == 2022
     assert (first["earlier_lowest"], first["earlier_highest"], first["highest"]) == (1, 4, 9)
     assert second["highest"] is None
+
+
+def test_drift_is_what_level_and_season_leave(dam):
+    days, random = np.arange(1500), np.random.default_rng(2)
+    level = 90 + 5 * np.sin(days / 37) + 2 * np.sin(days / 11)
+    reversible = 0.4 * level + 3 * np.sin(2 * np.pi * days / 365.25)
+    send(dam, "Level", 24 * days, level)
+    send(dam, "PZ1", 24 * days, reversible + days / 500 + random.normal(0, 0.05, days.size))
+    dam.do("fit", sensors=["PZ1"], model="hst")
+    rows = dam.do("drift", sensor="PZ1", bins=3)["drift"]
+    for key in ("value", "fitted"):  # the means of three thirds of a rise from 0 to 3
+        assert [row[key] for row in rows] == pytest.approx([0.5, 1.5, 2.5], abs=0.1)
+    assert dam.do("drift", sensor="PZ1", to="2019-01-01")["drift"] == []
+    assert dam.do("span")["at"] == "2020-01-01T00:00:00Z"
