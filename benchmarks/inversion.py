@@ -2,7 +2,7 @@
 
     python benchmarks/inversion.py coverage    # errors and intervals in 100 trials
     python benchmarks/inversion.py damage      # a block loses 15%, in ten trials
-    python benchmarks/inversion.py healthy     # ten years without damage
+    python benchmarks/inversion.py healthy     # ten years without damage, inverted --every 30 days
 
 The readings come from a mesh twice as fine as the one inverted (1.25 times for heat), with
 unknown zeros, season, drift, white and slow noise, and 1% spikes.
@@ -14,7 +14,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import argparse
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -119,10 +119,10 @@ def damage(simulation: Simulation, count: int = 10) -> None:
     print(f"{simulation.statics.weak_block} alone is named after 60 days in {right} of {count}")
 
 
-def healthy(simulation: Simulation) -> None:
-    """Print the false losses in ten years of monthly inversions."""
+def healthy(simulation: Simulation, every: int) -> None:
+    """Print the false losses in ten years of inversions, `every` so many days."""
     trials, found, alarms, shifts = Trials(simulation), None, [], 0
-    values, ends = trials.draw(), range(WINDOW, len(simulation.times), 30)
+    values, ends = trials.draw(), range(WINDOW, len(simulation.times), every)
     for end in ends:
         found = trials.invert(values, end, found)
         alarms += losses(found)
@@ -131,9 +131,11 @@ def healthy(simulation: Simulation) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {"coverage": coverage, "damage": damage, "healthy": healthy}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("job", choices=jobs)
-    jobs[parser.parse_args().job](simulated())
+    parser.add_argument("job", choices=["coverage", "damage", "healthy"])
+    parser.add_argument("--every", type=int, default=30)
+    asked = parser.parse_args()
+    jobs = {"coverage": coverage, "damage": damage, "healthy": partial(healthy, every=asked.every)}
+    jobs[asked.job](simulated())
