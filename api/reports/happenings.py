@@ -22,13 +22,13 @@ from damtwin.twin.view import View
 
 PHOTO_BYTES = 40_000_000
 _OF_INSTRUMENTS: dict[type[Event], str] = {
-    calibrations.InstrumentRezeroed: "Re-zeroed",
     calibrations.InstrumentReplaced: "Instrument replaced",
     calibrations.InstrumentRecalibrated: "Recalibrated",
     calibrations.CalibrationCorrected: "Calibration corrected",
 }
 _CORRECTIONS: tuple[type[Event], ...] = (
     *(readings.ReadingCorrected, readings.ConflictSettled, readings.OutlierDismissed),
+    *(calibrations.InstrumentRezeroed, calibrations.InstrumentChangeWithdrawn),
     readings.ImportUndone,
     *_OF_INSTRUMENTS,
 )
@@ -152,7 +152,11 @@ def _act(view: View, record: Record) -> str:
             return "Outlier flag dismissed"
         case readings.ImportUndone():
             return f"Import {event.id} undone"
-    details = event.model_dump(mode="json", include={"shift", "instrument", "calibration"})
+        case calibrations.InstrumentRezeroed():
+            return f"Re-zeroed: raw value {exact(event.before)} → {exact(event.after)}"
+        case calibrations.InstrumentChangeWithdrawn():
+            return f"The change of event {event.change} withdrawn"
+    details = event.model_dump(mode="json", include={"instrument", "calibration"})
     words = ", ".join(f"{key} {value}" for key, value in settings(details))
     return f"{_OF_INSTRUMENTS[type(event)]}: {words}"
 

@@ -33,6 +33,7 @@ def drawn(
     Plotly reads markup in a figure's texts, so escape what users typed.
     """
     options = {"displaylogo": False, "staticPlot": still, "responsive": not still}
+    options["showSendToCloud"] = False  # its button would upload the dam's data
     html = to_html(
         figure, options, include_plotlyjs=False, full_html=False, validate=False, div_id=key
     )

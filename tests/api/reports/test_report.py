@@ -111,7 +111,7 @@ def test_corrections_and_changed_limits_name_the_old_value_and_the_reason(new_da
     dam.describe(piezometers(LIMITS.replace("20", "22")), reason="After the review")
     report = chapters(dam)
     assert "21.4 → 12.4 Digits swapped" in report["Corrections and instrument changes"]
-    assert "Re-zeroed: shift 4 Moved" in report["Corrections and instrument changes"]
+    assert "Re-zeroed: raw value 5 → 1 Moved" in report["Corrections and instrument changes"]
     assert "PZ1 high: 20 → 22 After the review" in report["Changed limits"]
     assert "raised (high, 21.40)" in report["Exceedances and responses"]
 
@@ -126,7 +126,10 @@ def test_every_other_change_to_the_readings_is_listed(new_dam):
     dam.do("imports.undo", id=imported, reason="Another dam's")
     gain = {"kind": "linear", "gain": 2}
     dam.do("instrument.replace", since="2026-03-02T09:30Z", serial="S2", calibration=gain, **about)
+    change = dam.do("sensors")["sensors"][0]["changes"][0]["position"]
+    dam.do("instrument.withdraw", change=change, **about)
     text = chapters(dam)["Corrections and instrument changes"]
+    assert f"event {change} withdrawn" in text
     for said in (
         "for raw value 6",
         "value 7 rejected",
