@@ -14,6 +14,7 @@ from damtwin.events.catalog.readings import ImportFinished, ImportStarted, RowsH
 from damtwin.events.catalog.sensors import LoadKind
 from damtwin.twin import lineage, times
 from damtwin.twin.batch import Batch, RecordReadings
+from damtwin.twin.errors import Refused
 from damtwin.twin.requests import Answer, Decide, Decision
 from damtwin.twin.rules.imports import imports
 from damtwin.twin.rules.readings import COUNTS, decide_readings
@@ -43,6 +44,7 @@ class Source:
     sha256: str
     actor: str
     manual: bool = False
+    clock: str = ""
 
 
 def run_import(
@@ -52,10 +54,13 @@ def run_import(
 
     An import that brings nothing new leaves no event at all.
     """
-    unfinished = (each.started for each in imports(view).values() if each.status == "unfinished")
-    resumed = next((each for each in unfinished if each.sha256 == source.sha256), None)
+    resumed = _earlier(view, source)
     name = resumed.id if resumed else f"import-{secrets.token_hex(4)}"
-    opening = None if resumed else ImportStarted(id=name, file=source.file, sha256=source.sha256)
+    opening = (
+        None
+        if resumed
+        else ImportStarted(id=name, file=source.file, sha256=source.sha256, clock=source.clock)
+    )
     counts = Counter(dict.fromkeys(COUNTS, 0))
     for chunk in chunks(view.state, batches):
         (answer,) = pen.record([RecordReadings(chunk, source.actor, name, source.manual, opening)])
@@ -65,6 +70,18 @@ def run_import(
     events = [] if opening else [ImportFinished(id=name, **counts)]
     result = {"id": None if opening else name, **counts}
     return pen.execute(lambda *_: Decision(events, result), source.actor)
+
+
+def _earlier(view: View, source: Source) -> ImportStarted | None:
+    """Return the file's unfinished import, if any; refuse to store its readings at other times."""
+    same = [e for e in imports(view).values() if e.started.sha256 == source.sha256 and not e.undone]
+    for each in same:
+        if each.started.clock not in ("", source.clock):
+            raise Refused(
+                f"This file was imported with the clock {each.started.clock}, and {source.clock} "
+                f"could store it twice. First run `damtwin imports undo {each.started.id}`."
+            )
+    return next((each.started for each in same if not each.finished), None)
 
 
 def preview(view: View, source: Source, batches: Iterable[Batch], now: int) -> Answer:

@@ -11,7 +11,8 @@ from damtwin.events.catalog.readings import ConflictSettled, ImportUndone, Readi
 from damtwin.events.catalog.results import Inputs
 from damtwin.events.catalog.sensors import Sensor, SensorDescribed
 from damtwin.twin.errors import Refused
-from damtwin.twin.readings.formula import parse
+from damtwin.twin.readings.formula import Formula, parse
+from damtwin.twin.units import spelling
 
 if TYPE_CHECKING:
     from damtwin.twin.state.dam import State
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 MOST_INPUTS = 1000
 MOST_LEVELS = 10
 _MEANING = {"kind", "unit", "raw_unit", "calibration", "formula", "tolerance"}
-_MEANING |= {"position", "reference", "direction", "mode"}
+_MEANING |= {"position", "reference", "direction", "mode", "no_data"}
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,22 @@ def check(state: "State", sensor: Sensor) -> None:
             f"{sensor.id} is computed through {MOST_LEVELS} or more levels, or from more than "
             f"{MOST_INPUTS} inputs. Simplify its formula."
         )
+    if sensor.formula:
+        _check_formula(state, sensor.id, parse(sensor.formula))
+
+
+def _check_formula(state: "State", name: str, formula: Formula) -> None:
+    for group in formula.alike:
+        units = {spelling(unit): each for each in group if (unit := state.sensors[each].unit)}
+        if len(units) > 1:
+            listed = " and ".join(
+                f"{each} in {state.sensors[each].unit}" for each in units.values()
+            )
+            raise Refused(f"{name} combines {listed}. Give them one unit, or write the factor.")
+    lead = formula
+    while formula.daily and (text := state.sensors[lead.sensors[0]].formula):
+        if (lead := parse(text)).daily:
+            raise Refused(f"{name} takes a day's value of what has one value a day already.")
 
 
 def superseded(state: "State", event: Event) -> Superseded | None:

@@ -152,12 +152,16 @@ class Screen:
             self._show(sensor, times.BEGINNING, np.nan, 0)
 
     def _show(self, sensor: Sensor, time: int, value: float, flags: int) -> None:
-        self._times[sensor.id] = time
+        state, self._times[sensor.id] = self.view.state, time
+        is_computed = sensor.formula or sensor.calibration or sensor.id in state.changes
+        inputs = map(state.sensor, lineage.sources(state, sensor)) if is_computed else ()
+        if not (sensor.in_service and all(each.in_service for each in inputs)):
+            flags |= Flag.OUT_OF_SERVICE.value
         self._values[sensor.id] = {
             "time": None if time == times.BEGINNING else times.text(time),
             "value": value if isfinite(value) else None,
             "unit": sensor.unit,
-            "flags": flag_names(flags | Flag.OUT_OF_SERVICE.value * (not sensor.in_service)),
+            "flags": flag_names(flags),
             "limit": passed(sensor.limits, value),
         }
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from damtwin.events.catalog.sensors import Sensor
 from damtwin.twin import times
 from damtwin.twin.readings import derived, formula
-from damtwin.twin.readings.calibration import calibrate
+from damtwin.twin.readings.calibration import calibrate, period_of
 from damtwin.twin.readings.history import channel_of
 from damtwin.twin.readings.rows import Rows, counting, standing
 from damtwin.twin.readings.series import EMPTY, Array, Flag, Series
@@ -119,11 +119,20 @@ class View:
     def _converted(self, sensor: Sensor, manual: Series, automatic: Series) -> Series:
         manual.flags[:] |= Flag.MANUAL.value
         series, changes = manual.merged(automatic), self.state.changes.get(sensor.id, ())
+        if sensor.no_data:  # a code may be declared only after it was stored
+            coded = np.isin(series.value, sensor.no_data)
+            series.value[coded], series.flags[coded] = (
+                np.nan,
+                series.flags[coded] | Flag.NO_DATA.value,
+            )
         if len(series) and (changes or sensor.calibration or sensor.raw_unit):
             calibrate(sensor, changes, series, partial(self.beside, sensor))
         for position, period in self.state.verified.get(sensor.id, {}).items():
             start, end = times.instant(period.start), times.instant(period.end)
             seen = (series.time >= start) & (series.time <= end) & (series.position < position)
+            for change in changes:
+                if change.position > position:
+                    seen[period_of(series, change, changes)] = False
             series.flags[seen] |= Flag.VERIFIED.value
         return series
 

@@ -26,6 +26,7 @@ from damtwin.twin.batch import Batch, RecordReadings
 from damtwin.twin.errors import Refused
 from damtwin.twin.importing import chunks
 from damtwin.twin.requests import Decision
+from damtwin.twin.rules.imports import imports
 from damtwin.twin.rules.readings import COUNTS
 from damtwin.twin.typed import batch_of
 
@@ -136,6 +137,8 @@ class Watcher:
         cursor = self._cursors.get(name) or Cursor(name=name)
         if not cursor.lines:  # A workbook is a new import each time that it is saved.
             cursor = Cursor(name=name)
+        elif state.undone and (known := imports(self._host.twin.view()).get(cursor.source or "")):
+            cursor = cursor.model_copy(update={"source": None}) if known.undone else cursor
         seen = {"stamp": stamp, "size": size, "fingerprint": fingerprint(path, size)}
         measured = {key: sensor for key, sensor in state.sensors.items() if not sensor.formula}
         bookmark = self._bookmarks.pop(name, None) or Bookmark()

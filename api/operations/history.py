@@ -45,6 +45,7 @@ OPERATIONS = (
         instruments.decide_correct_calibration,
         **_SENSOR,
     ),
+    command("instrument.withdraw", instruments.Withdraw, instruments.decide_withdraw, **_SENSOR),
     query("notes", register.NotesQuery, register.notes),
     command(
         "notes.add",

@@ -105,10 +105,15 @@ class InstrumentEvent(Event):
 
 
 class InstrumentRezeroed(InstrumentEvent):
-    """The instrument was re-centred. `shift` keeps the series continuous until it is replaced."""
+    """The instrument was re-centred, from the raw value `before` to `after`.
+
+    A shift keeps the series continuous until it is replaced. It is worked out from the calibration
+    in force, so that it follows a correction. Of two at one instant, the later counts.
+    """
 
     kind = "instrument.rezeroed"
-    shift: float
+    before: float
+    after: float
 
 
 class InstrumentReplaced(InstrumentEvent):
@@ -132,3 +137,10 @@ class CalibrationCorrected(InstrumentEvent):
     kind = "calibration.corrected"
     until: AwareDatetime | None
     calibration: Calibration
+
+
+class InstrumentChangeWithdrawn(InstrumentEvent):
+    """The change recorded at `change`, to apply from `since`, never happened."""
+
+    kind = "instrument.withdrawn"
+    change: int

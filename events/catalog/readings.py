@@ -90,6 +90,10 @@ class HeldRow(Value):
     value: str
     reason: str
     row: int = 0
+    unit: str = ""
+    """The unit that its source states, if any."""
+    no_data: bool = False
+    """Whether the value is a no-data code in its source's format."""
 
 
 class RowsHeld(Event):
@@ -117,6 +121,8 @@ class ImportStarted(Event):
     id: str
     file: str
     sha256: str
+    clock: str = ""
+    """The time zone in which its times without an offset were read."""
 
 
 class ImportFinished(Event):

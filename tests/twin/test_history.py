@@ -203,3 +203,69 @@ def test_events_are_searched_and_paged_from_either_end(dam):
     assert positions(text="crack") == [5, 7, 9]
     assert positions(section="B08", newest=True, before=9, after=5) == [8, 7, 6]
     assert (positions(kind="note", limit=2), dam.do("events", limit=2)["more"]) == ([5, 6], True)
+
+
+FEET = SMALL + '[[sensors]]\nid = "New"\nkind = "other"\nunit = "m"\n'
+TOA5 = '"TOA5","Dam"\n"TIMESTAMP","Level"\n"TS","m"\n"","Smp"\n"2026-03-01 00:00:00",1\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "layout", "mend", "sensor", "value"),
+    [
+        ("time,Level (ft)\n2026-03-29 02:30,100\n", {}, {"time": NOON}, "Level", 30.48),
+        (f"time,sensor,value,unit\n{NOON},PZ1,1,kPa\n{NOON},New,100,ft\n", {}, {}, "New", 30.48),
+        (
+            f"time;sensor;value\n{NOON};PZ1;1\n{NOON};New;1.250\n",
+            {"decimal": "comma"},
+            {},
+            "New",
+            1250,
+        ),
+        (TOA5 + '"2026-03-29 02:30:00",-7999\n', {}, {"time": NOON}, "Level", None),
+    ],
+)
+def test_a_released_row_means_what_it_did_in_its_file(dam, text, layout, mend, sensor, value):
+    assert dam.load(text, **layout)["held"] == 1
+    dam.describe(FEET)
+    dam.do("held.release", named=sensor, reason="mended", **mend)
+    assert dam.column(sensor, start=NOON) == [pytest.approx(value)]
+
+
+def test_a_released_live_reading_is_converted_from_the_unit_in_its_name(dam):
+    dam.send(("PL1", "2026-03-01", 1), ("Plumb [cm]", NOON, 1.24))
+    dam.do("held.release", named="Plumb [cm]", sensor="PL1", reason="its other name")
+    assert dam.column("PL1") == [1, pytest.approx(12.4)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("time (CET),PL1\n2026-07-01 10:00,1\n", "Declare the clock"),
+        ("time,PL1\n,1/100 mm\n2026-07-01 10:00,1000\n", "1/100 mm"),
+    ],
+)
+def test_a_clock_or_unit_that_cannot_be_understood_is_never_passed_over(dam, text, cause):
+    with pytest.raises(Refused, match=cause):
+        dam.load(text)
+
+
+def test_a_file_is_not_stored_again_under_another_clock(dam):
+    first = dam.load(text := "time,PL1\n2026-03-01 10:00,1\n")
+    with pytest.raises(Refused, match=f"imports undo {first['id']}"):
+        dam.load(text, timezone="UTC")
+    dam.do("imports.undo", id=first["id"], reason="wrong clock")
+    dam.load(text, timezone="UTC")
+    assert dam.column("PL1", "time") == ["2026-03-01T10:00:00Z"]
+
+
+def test_an_undo_names_what_else_goes_with_it(dam):
+    first = dam.load(f"time,PZ1\n{NOON},1\n")
+    dam.load(f"time,PZ1\n{NOON},1\n2026-03-03T00:00Z,2\n", name="later.csv")
+    dam.do("correct", value=5, **WHY)
+    repeats, correction = dam.do("imports.undo", id=first["id"], reason="wrong")["warnings"]
+    assert ("later.csv" in repeats, "correction of PZ1" in correction) == (True, True)
+
+
+def test_a_sensors_events_include_its_alarms(dam):
+    dam.do("record", sensor="PL1", value=99)
+    assert dam.do("events", sensor="PL1", kind="alarm")["events"]

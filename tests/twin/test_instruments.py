@@ -251,6 +251,14 @@ def test_any_text_is_a_formula_of_some_sensors_or_refused(text):
     [
         (site(A=("m",), B=("m", 'formula = "A + C"')), "'C', which is not a sensor"),
         (site(A=("m",), B=("m", 'formula = "C"'), C=("m", 'formula = "B"')), "from itself"),
+        (site(A=("m",), B=("mm",), C=("m", 'formula = "2 * (A - B)"')), "A in m and B in mm"),
+        (
+            site(
+                A=("m",), B=("m", 'formula = "daily_max(A)"'), C=("m", 'formula = "daily_min(B)"')
+            ),
+            "one value a day",
+        ),
+        (site(A=("m", 'calibration = { kind = "linear", gain = 2 }')), "damtwin instrument"),
         (site(A=("mm",)), 'raw_unit = "m"'),
         (site(A=("m", 'formula = "B"'), B=("m",)), "formula would hide"),
         (site(A=("m",), B=("kPa", 'raw_unit = "Hz"')), "needs a calibration"),
@@ -293,3 +301,58 @@ def test_a_note_keeps_its_photo_and_refuses_what_is_not_one(dam, tmp_path):
     for content in (b"<svg onload='x'/>", photo + bytes(10_000_000)):
         with pytest.raises(Refused, match="JPEG, PNG or WebP"):
             dam.do("notes.add", text="x", photos=[base64.b64encode(content)])
+
+
+def test_a_rezero_follows_a_corrected_calibration_and_can_be_put_right(new_dam):
+    dam, why = new_dam(site(P=("mm",))), {"sensor": "P", "reason": "test"}
+    dam.send(("P", T1, 30), ("P", T2, 2), ("P", T3, 2))
+    for before in (31, 30):
+        dam.do("instrument.rezero", since=T2, before=before, after=2, **why)
+    dam.do("confirm", sensor="P")
+    assert (dam.column("P"), dam.column("P", "flags")) == ([30] * 3, [["verified"]] * 3)
+    dam.do("instrument.correct", since=T1, calibration={"kind": "linear", "gain": 2}, **why)
+    assert (dam.column("P"), dam.column("P", "flags")) == ([60] * 3, [[]] * 3)
+    wrong = dam.do(
+        "instrument.replace", since=T3, serial="B", calibration={"kind": "linear"}, **why
+    )
+    assert dam.column("P") == [60, 60, 2]
+    dam.do("instrument.withdraw", change=wrong["position"], **why)
+    assert (dam.column("P"), dam.column("P", known=wrong["position"])) == ([60] * 3, [60, 60, 2])
+
+
+def test_a_calibration_between_two_like_units_must_say_which_it_gives(new_dam):
+    dam = new_dam(site(Q=("m", 'raw_unit = "ft"')))
+    dam.send(("Q", T2, 100))
+    act, gain = {"sensor": "Q", "since": T1, "reason": "test"}, {"kind": "linear", "gain": 1.01}
+    with pytest.raises(Refused, match='unit = "ft"'):
+        dam.do("instrument.recalibrate", calibration=gain, **act)
+    dam.do("instrument.recalibrate", calibration=gain | {"unit": "ft"}, **act)
+    assert dam.column("Q") == [pytest.approx(30.7848)]
+
+
+def test_a_code_that_is_declared_late_stops_being_a_measurement(new_dam):
+    dam = new_dam(site(P=("mm",)))
+    dam.send(("P", T1, -9999))
+    dam.describe(site(P=("mm", "no_data = [-9999]")))
+    assert (dam.column("P"), dam.column("P", "flags")) == ([None], [["no_data"]])
+
+
+def test_readings_in_hertz_can_get_their_first_calibration_later(new_dam):
+    dam = new_dam(site(P=("Hz",)))
+    dam.send(("P", T1, 2750))
+    dam.describe(site(P=("kPa", wire(GEOKON))))
+    assert dam.column("P") == [pytest.approx(142.3125)]
+
+
+def test_an_export_is_not_calibrated_a_second_time(new_dam, tmp_path):
+    dam = new_dam(site(P=("mm", 'calibration = { kind = "linear", gain = 2 }')))
+    dam.send(("P", T1, 30))
+    dam.do("export", file=tmp_path / "out.csv")
+    with pytest.raises(Refused, match="calibrated already"):
+        dam.do("import", file=tmp_path / "out.csv", name="out.csv")
+
+
+def test_a_sum_shows_that_one_of_its_inputs_is_out_of_service(new_dam):
+    dam = new_dam(site(A=("m", "in_service = false"), B=("m",), T=("m", 'formula = "B + A"')))
+    dam.send(("A", T1, 500), ("B", T1, 1))
+    assert dam.do("state")["sections"]["dam"]["sensors"]["T"]["flags"] == ["out_of_service"]

@@ -13,7 +13,7 @@ from damtwin.twin.screen import Screen
 from support.dams import SMALL
 from support.postgres import sql
 
-SITE = SMALL + '[[sensors]]\nid = "Sum"\nkind = "other"\nunit = ""\nformula = "PL1 + PZ1"\n'
+SITE = SMALL + '[[sensors]]\nid = "Sum"\nkind = "other"\nunit = ""\nformula = "PL1 + 2 * PZ1"\n'
 MEASURED = ("Level", "PL1", "PZ1")
 
 

@@ -14,6 +14,7 @@ from damtwin.twin.queries.log import origin
 from damtwin.twin.queries.readings import MOST_READINGS, ReviewQuery
 from damtwin.twin.requests import Answer, Period, Query, SensorRequest
 from damtwin.twin.rules.fits import fitted, summary
+from damtwin.twin.state.fits import OUTDATED
 from damtwin.twin.times import Times
 from damtwin.twin.view import View
 
@@ -115,7 +116,7 @@ def anomalies(view: View, query: AnomaliesQuery) -> Answer:
 def _warnings(model: Model, when: Times, found: Prediction) -> Iterator[str]:
     predictor, missing = model.predictor, np.isnan(found.expected)
     if model.fit.outdated:
-        yield "The model rests on readings that have changed since. Run `damtwin fit`."
+        yield OUTDATED
     if "level" not in predictor.loads:
         yield "The model has no hydrostatic terms, so it does not follow the reservoir."
     if missing.any():

@@ -6,6 +6,7 @@ import orjson
 from pydantic import Field
 
 from damtwin.events.catalog import readings as stored
+from damtwin.events.catalog.alarms import AlarmStep
 from damtwin.events.catalog.base import Event
 from damtwin.events.codec import KINDS, Record
 from damtwin.twin import times
@@ -85,5 +86,5 @@ def describe(record: Record) -> Answer:
 
 def names(event: Event, sensor: str) -> bool:
     """Return whether an event names a sensor."""
-    named = getattr(event, "sensor", None)
+    named = getattr(event.alarm.subject if isinstance(event, AlarmStep) else event, "sensor", None)
     return sensor == getattr(named, "id", named) or sensor in getattr(event, "sensors", ())

@@ -71,8 +71,7 @@ def _trace(view: View, name: str, time: int, files: dict[str, stored.ImportStart
         "raw": value.raw.item(),
         "flags": flag_names(value.flags.item()),
         "formula": sensor.formula,
-        **ruling.model_dump(mode="json", include={"instrument", "calibration", "shift"}),
-        "calibration_position": ruling.position or None,
+        **ruling.shown(),
         "events": [
             _step(record, name, time, files)
             for record in _records(view, _positions(view, name, time))

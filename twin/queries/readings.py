@@ -15,6 +15,7 @@ from damtwin.twin.requests import Answer, Period, Query, SensorRequest
 from damtwin.twin.rules.held import still_held
 from damtwin.twin.rules.review import offers
 from damtwin.twin.screen import Screen
+from damtwin.twin.state.fits import OUTDATED
 from damtwin.twin.view import View
 
 MOST_READINGS = 2_000_000
@@ -87,7 +88,9 @@ def series(view: View, query: SeriesQuery) -> Answer:
         for t, v, r, e, lo, hi, f in zip(*columns, flags, strict=True)
     ]
     unit = view.state.sensor(query.sensor).unit
-    return {"sensor": query.sensor, "unit": unit, "position": view.position, "readings": readings}
+    answer = {"sensor": query.sensor, "unit": unit, "position": view.position, "readings": readings}
+    fit = view.state.fits.get(query.sensor)
+    return answer | ({"warnings": [OUTDATED]} if fit and fit.outdated else {})
 
 
 def compare(view: View, query: CompareQuery) -> Answer:

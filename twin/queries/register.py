@@ -52,7 +52,7 @@ def sensors(view: View, query: SensorsQuery) -> Answer:
         fit = state.fits.get(sensor.id)
         listed.append(
             sensor.model_dump(mode="json")
-            | current.model_dump(mode="json", include={"instrument", "calibration", "shift"})
+            | current.shown()
             | {
                 "state": run if sensor.id in state.sensors else "retired",
                 "last_measured": None if last is None else times.text(last),

@@ -1,12 +1,15 @@
 """From raw values to measurements, by the calibration in force at each reading's time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from damtwin.events.catalog.calibrations import (
     Calibration,
+    Instrument,
     InstrumentRecalibrated,
     InstrumentReplaced,
     Linear,
@@ -35,14 +38,15 @@ def calibrate(
     calibrated = [change for change in changes if change.calibration]
     ruling = np.zeros(len(series), np.intp)
     for number, change in enumerate(calibrated, start=1):
-        ruling[_period(series, change, end_of(change, changes))] = number
+        ruling[period_of(series, change, changes)] = number
     calibrations = [sensor.calibration, *(change.calibration for change in calibrated)]
     edges = np.flatnonzero(np.diff(ruling, prepend=-1, append=-1))
     for start, end in pairwise(edges):
         _apply(sensor, calibrations[ruling[start]], series[start:end], beside)
-    for change in changes:
-        if change.shift:
-            series.value[_period(series, change, end_of(change, changes))] += change.shift
+    for change in _rezeroes(changes):
+        part, shift = series[period_of(series, change, changes)], shift_of(sensor, change, changes)
+        part.flags[np.isfinite(part.value) & np.isnan(shift)] |= Flag.UNDEFINED.value
+        part.value[:] += shift
 
 
 def end_of(change: Change, changes: Sequence[Change]) -> int:
@@ -54,17 +58,56 @@ def end_of(change: Change, changes: Sequence[Change]) -> int:
     return min((times.instant(t) for t in later if t > change.since), default=times.END)
 
 
-def in_force(sensor: Sensor, changes: Sequence[Change], time: int) -> Change:
-    """Return the instrument, calibration and shift at `time`, and the calibration's position."""
-    applying = [c for c in changes if times.instant(c.since) <= time < end_of(c, changes)]
-    first = Change(
-        position=0, kind="sensor.described", since=times.moment(0), calibration=sensor.calibration
-    )
-    ruling = next((change for change in reversed(applying) if change.calibration), first)
+@dataclass(frozen=True)
+class InForce:
+    """How a sensor's readings convert at one time. `position` is that of a later calibration."""
+
+    instrument: Instrument | None
+    calibration: Calibration | None
+    position: int | None
+    shift: float
+
+    def shown(self) -> dict[str, Any]:
+        """Return it as JSON types."""
+        parts = {"instrument": self.instrument, "calibration": self.calibration}
+        dumped = {name: part and part.model_dump(mode="json") for name, part in parts.items()}
+        return dumped | {"calibration_position": self.position, "shift": self.shift}
+
+
+def in_force(sensor: Sensor, changes: Sequence[Change], time: int) -> InForce:
+    """Return the instrument, calibration and shift at `time`."""
+    ruling = _ruling(changes, time)
     installed = [c for c in changes if c.instrument and times.instant(c.since) <= time]
     latest = max(installed, key=lambda change: (change.since, change.position), default=sensor)
-    shift = sum(change.shift for change in applying)
-    return ruling.model_copy(update={"instrument": latest.instrument, "shift": shift})
+    shifts = (
+        shift_of(sensor, c, changes) for c in _rezeroes(changes) if _applies(c, changes, time)
+    )
+    calibration = (ruling or sensor).calibration
+    return InForce(latest.instrument, calibration, ruling.position if ruling else None, sum(shifts))
+
+
+def shift_of(sensor: Sensor, rezero: Change, changes: Sequence[Change]) -> float:
+    """Return what a re-zeroing adds, in the sensor's unit; NaN if its readings do not convert."""
+    raw, zeros = np.array([rezero.before, rezero.after], float), np.zeros(2, np.int64)
+    pair = Series(zeros, raw, raw, zeros, zeros)
+    _apply(
+        sensor, (_ruling(changes, times.instant(rezero.since)) or sensor).calibration, pair, None
+    )
+    return float(pair.value[0] - pair.value[1])
+
+
+def _rezeroes(changes: Sequence[Change]) -> Iterable[Change]:
+    return {change.since: change for change in changes if change.before is not None}.values()
+
+
+def _ruling(changes: Sequence[Change], time: int) -> Change | None:
+    return next(
+        (c for c in reversed(changes) if c.calibration and _applies(c, changes, time)), None
+    )
+
+
+def _applies(change: Change, changes: Sequence[Change], time: int) -> bool:
+    return times.instant(change.since) <= time < end_of(change, changes)
 
 
 def to_sensor_unit(values: Array, calibration: Calibration, sensor: Sensor) -> Array:
@@ -76,8 +119,10 @@ def to_sensor_unit(values: Array, calibration: Calibration, sensor: Sensor) -> A
     return convert(values, unit, sensor.unit)
 
 
-def _period(series: Series, change: Change, end: int) -> slice:
-    return slice(*np.searchsorted(series.time, (times.instant(change.since), end)))
+def period_of(series: Series, change: Change, changes: Sequence[Change]) -> slice:
+    """Return the readings that a change applies to."""
+    ends = times.instant(change.since), end_of(change, changes)
+    return slice(*np.searchsorted(series.time, ends))
 
 
 def _apply(

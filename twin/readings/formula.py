@@ -47,6 +47,8 @@ class Formula:
     sensors: tuple[str, ...]
     evaluate: Evaluate
     daily: str | None = None
+    alike: tuple[tuple[str, ...], ...] = ()
+    """Groups of sensors that are added or compared as they are, and so need one unit."""
 
 
 @lru_cache(maxsize=4096)
@@ -71,7 +73,21 @@ def parse(text: str) -> Formula:
         raise Refused(f"The formula {text[:200]!r} cannot be read: {reason}.") from None
     if not sensors:
         raise Refused(f"The formula {text[:200]!r} names no sensor.")
-    return Formula(tuple(sensors), evaluate, daily)
+    alike = tuple(terms for terms in map(_terms, ast.walk(tree)) if terms[1:])
+    return Formula(tuple(sensors), evaluate, daily, alike)
+
+
+def _terms(node: ast.AST) -> tuple[str, ...]:
+    match node:
+        case ast.Name(name) | ast.Constant(str(name)):
+            return (name,)
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+            return _terms(left) + _terms(right)
+        case ast.UnaryOp(_, operand):
+            return _terms(operand)
+        case ast.Call(ast.Name("min" | "max" | "abs"), operands):
+            return tuple(name for operand in operands for name in _terms(operand))
+    return ()
 
 
 def _compile(node: ast.expr, sensors: dict[str, None], depth: int) -> Evaluate:

@@ -196,4 +196,4 @@ def _extended(recent: bytes, new: NDArray[np.int64]) -> bytes | None:
     bits, time, void, _ = new
     if (time[1:] == time[:-1]).any():
         return None
-    return (recent + bits[void == 0].tobytes())[-len(recent) :]
+    return (recent + bytes(bits[void == 0].data))[-len(recent) :]

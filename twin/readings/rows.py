@@ -67,7 +67,11 @@ def standing(rows: Rows) -> Series:
         # A remark that precedes the first reading of its instant was about one that is undone.
         owner = np.searchsorted(first, later) - 1
         applies = (owner >= 0) & (time[owner] == rows[TIME, later])
-        for row, index in zip(later[applies].tolist(), owner[applies].tolist(), strict=True):
+        later, owner = later[applies], owner[applies]
+        series.flags[owner[mark[later] <= Mark.NO_DATA.value]] |= Flag.CONFLICT.value
+        # The remarks on an instant, and the conflicts among them, count in their order.
+        ordered = np.isin(owner, owner[mark[later] > Mark.NO_DATA.value])
+        for row, index in zip(later[ordered].tolist(), owner[ordered].tolist(), strict=True):
             _apply(series, index, rows[:, first[index] : row + 1])
     return series
 

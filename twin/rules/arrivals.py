@@ -20,7 +20,7 @@ Integers = NDArray[np.int64]
 CLOCK_LEAD = 600 * times.SECOND
 """How far ahead of this machine's clock a logger's may run."""
 _EARLIEST = -170 * 365 * times.DAY  # about 1800
-_NOBODY = Sensor.model_construct(id="", kind="other", unit="")
+_NOBODY = Sensor.model_construct(id="", kind="other", unit="", raw_unit=None)
 _COLUMNS = ("channel", "command", "time", "raw", "void", "row")
 
 
@@ -119,6 +119,13 @@ def _held(state: State, arrivals: Arrivals, index: int) -> HeldRow:
     else:
         reason = "the time lies " + ("in the future" if time > _EARLIEST else "before 1800")
     stamp = np.datetime_as_string(np.datetime64(time, "us"), "us" if time % 10**6 else "s", "UTC")
-    value = "" if arrivals.void[index] else repr(raw)
-    row = arrivals.row.item(index)
-    return HeldRow(sensor=name[:200], time=str(stamp), value=value, reason=reason, row=row)
+    sensor = state.sensors.get(name) or state.retired.get(name, _NOBODY)
+    return HeldRow(
+        sensor=name[:200],
+        time=str(stamp),
+        value=repr(raw),
+        reason=reason,
+        row=arrivals.row.item(index),
+        unit=sensor.raw_unit or sensor.unit,
+        no_data=arrivals.void.item(index),
+    )

@@ -25,7 +25,8 @@ class Held:
 
 def id_of(row: HeldRow) -> str:
     """Return the name by which people refer to a row. A resent row has the same."""
-    return blake2b(f"{row.sensor}\n{row.time}\n{row.value}".encode(), digest_size=8).hexdigest()
+    content = "\n".join((row.sensor, row.time, row.value, row.unit))
+    return blake2b(content.encode(), digest_size=8).hexdigest()
 
 
 def hold(

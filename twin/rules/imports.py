@@ -1,5 +1,6 @@
 """An import is a run of chunks under one id. It can be resumed, or undone as a whole."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from damtwin.events.catalog.base import Reason
@@ -8,6 +9,7 @@ from damtwin.events.catalog.readings import (
     ImportFinished,
     ImportStarted,
     ImportUndone,
+    ReadingCorrected,
     ReadingsRecorded,
     RowsHeld,
 )
@@ -80,4 +82,24 @@ def decide_undo(request: UndoImport, view: View, now: int) -> Decision:
         end=times.moment(max(extremes)) if extremes else None,
         reason=request.reason,
     )
-    return with_outdated(view, [undoing], {"events_undone": len(positions)})
+    answer = {
+        "events_undone": len(positions),
+        "warnings": list(_side_effects(view, undoing, known)),
+    }
+    return with_outdated(view, [undoing], answer)
+
+
+def _side_effects(view: View, undoing: ImportUndone, known: dict[str, Import]) -> Iterator[str]:
+    """Yield what else goes with an import: later files' repeats of it, and its corrections."""
+    start, positions = known[undoing.id].record.position, set(undoing.positions)
+    for each in known.values():
+        if (
+            each.record.position > start
+            and not each.undone
+            and each.finished
+            and each.finished.duplicates
+        ):
+            yield f"{each.started.file} repeated earlier readings. Import it again to keep those."
+    for record in view.twin.log.read(start, view.position, [ReadingCorrected]):
+        if isinstance(event := record.event, ReadingCorrected) and event.supersedes in positions:
+            yield f"The correction of {event.sensor} at {event.time} lapses with its reading."

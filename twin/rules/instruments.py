@@ -10,6 +10,7 @@ from damtwin.events.catalog.calibrations import (
     Calibration,
     CalibrationCorrected,
     Instrument,
+    InstrumentChangeWithdrawn,
     InstrumentEvent,
     InstrumentRecalibrated,
     InstrumentReplaced,
@@ -18,8 +19,8 @@ from damtwin.events.catalog.calibrations import (
 )
 from damtwin.events.codec import Record
 from damtwin.twin import lineage, times
-from damtwin.twin.errors import Refused
-from damtwin.twin.readings.calibration import end_of, in_force
+from damtwin.twin.errors import NotFound, Refused
+from damtwin.twin.readings.calibration import in_force, shift_of
 from damtwin.twin.requests import Decision, SensorRequest
 from damtwin.twin.rules.results import with_outdated
 from damtwin.twin.rules.site import check_calibration
@@ -28,13 +29,23 @@ from damtwin.twin.times import Time
 from damtwin.twin.view import View
 
 
-class _Act(SensorRequest):
-    since: Time
-    """The first instant that the change applies to."""
+class _Change(SensorRequest):
     reason: Reason
     """Why, for the log."""
     dry_run: bool = False
     """Show the effect on stored readings and models, and record nothing."""
+
+
+class _Act(_Change):
+    since: Time
+    """The first instant that the change applies to."""
+
+
+class Withdraw(_Change):
+    """Take back a change to an instrument that was recorded by mistake."""
+
+    change: int
+    """Its position, as `damtwin sensors --sensor` lists it."""
 
 
 class Rezero(_Act):
@@ -74,15 +85,11 @@ class CorrectCalibration(Recalibrate):
 
 
 def decide_rezero(request: Rezero, view: View, now: int) -> Decision:
-    """Return the re-zeroing, with the shift that it takes in the sensor's unit."""
-    subject = _subject(view, request)
-    since = times.instant(subject["since"])
-    before, after = view.convert(request.sensor, since, [request.before, request.after]).tolist()
-    if not np.isfinite(before - after):
-        raise Refused("The readings before and after do not convert. Give them as raw values.")
-    if _repeats(view, subject, before - after):
-        return Decision()
-    return _decide(view, request, InstrumentRezeroed(**subject, shift=before - after))
+    """Return the re-zeroing. It takes the place of another at the same instant."""
+    event = InstrumentRezeroed(
+        **_subject(view, request), before=request.before, after=request.after
+    )
+    return _decide(view, request, event)
 
 
 def decide_replace(request: Replace, view: View, now: int) -> Decision:
@@ -119,6 +126,17 @@ def decide_correct_calibration(request: CorrectCalibration, view: View, now: int
     return _decide(view, request, event)
 
 
+def decide_withdraw(request: Withdraw, view: View, now: int) -> Decision:
+    """Return the withdrawal."""
+    sensor = view.state.sensor(request.sensor)
+    for change in view.state.changes.get(sensor.id, ()):
+        if change.position == request.change:
+            said = request.model_dump(include={"sensor", "change", "reason"})
+            event = InstrumentChangeWithdrawn(section=sensor.section, since=change.since, **said)
+            return _decide(view, request, event)
+    raise NotFound(f"No change to {sensor.id} stands at position {request.change}.")
+
+
 def _subject(view: View, request: _Act) -> dict[str, Any]:
     sensor = view.state.sensor(request.sensor)
     if sensor.formula:
@@ -132,23 +150,16 @@ def _subject(view: View, request: _Act) -> dict[str, Any]:
     }
 
 
-def _repeats(view: View, subject: dict[str, Any], shift: float) -> bool:
-    """Shifts add up, so a request that is sent again must not count twice."""
-    return any(
-        change.since == subject["since"] and np.isclose(change.shift, shift)
-        for change in view.state.changes.get(subject["sensor"], ())
-    )
-
-
-def _decide(view: View, request: _Act, event: InstrumentEvent) -> Decision:
+def _decide(view: View, request: _Change, event: InstrumentEvent) -> Decision:
     """Check the event, and measure its effect on what is stored."""
     after = replace(view, state=evolve(view.state, Record(view.position + 1, 0, "", b"", event)))
     sensor, changes = after.state.sensor(event.sensor), after.state.changes[event.sensor]
-    if calibration := changes[-1].calibration:
+    if calibration := vars(event).get("calibration"):
         check_calibration(sensor, calibration)
         lineage.check(after.state, sensor)
-    period = times.instant(event.since), end_of(changes[-1], changes) - 1
-    old, new = (each.series(sensor.id, *period).value for each in (view, after))
+    if isinstance(event, InstrumentRezeroed) and np.isnan(shift_of(sensor, changes[-1], changes)):
+        raise Refused("The readings before and after do not convert. Give them as raw values.")
+    old, new = (each.series(sensor.id, times.instant(event.since)).value for each in (view, after))
     effect = {
         "readings_changed": int(np.sum((old != new) & ~(np.isnan(old) & np.isnan(new)))),
         "largest_change": float(np.fmax.reduce(np.abs(new - old), initial=0)),

@@ -1,7 +1,10 @@
 """Mending held rows, or giving them up."""
 
+import re
+
 from damtwin.events.catalog.base import Event, Reason
 from damtwin.events.catalog.readings import (
+    HeldRow,
     RowsHeld,
     RowsReleased,
 )
@@ -10,7 +13,9 @@ from damtwin.twin.errors import Refused, not_found
 from damtwin.twin.requests import Decision, Request
 from damtwin.twin.rules.held import Held, still_held
 from damtwin.twin.rules.readings import COUNTS, decide_readings
+from damtwin.twin.state.dam import State
 from damtwin.twin.typed import batch_of
+from damtwin.twin.units import convert
 from damtwin.twin.view import View
 
 
@@ -33,7 +38,7 @@ class Release(Discard):
     time: str | None = None
     """The right time of a single row."""
     value: float | None = None
-    """The right value of a single row."""
+    """The right value of a single row, in the unit that `damtwin held` lists for it."""
 
 
 def decide_discard(request: Discard, view: View, now: int) -> Decision:
@@ -75,15 +80,36 @@ def _chosen(view: View, request: Discard) -> dict[str, Held]:
     return chosen
 
 
-def _mended(view: View, request: Release, rows: list[Held]) -> RecordReadings:
+def _mended(view: View, request: Release, held: list[Held]) -> RecordReadings:
+    """Return the rows as readings, in the units that their sensors report in."""
+    state, rows = view.state, [each.row for each in held]
+    named = [_name_and_unit(state, row) for row in rows]
     typed = (
         (
-            request.sensor or held.row.sensor,
-            request.time or held.row.time,
-            held.row.value or None if request.value is None else request.value,
+            request.sensor or name,
+            request.time or row.time,
+            row.value if request.value is None else request.value,
         )
-        for held in rows
+        for row, (name, _) in zip(rows, named, strict=True)
     )
-    batch = batch_of(typed, view.state.timezone)
-    batch.row[:] = [rows[row - 1].row.row for row in batch.row]
-    return RecordReadings(batch, "", rows[0].event.source, rows[0].event.manual)
+    batch = batch_of(typed, state.timezone)
+    for index, number in enumerate((batch.row - 1).tolist()):
+        row, unit = rows[number], named[number][1]
+        batch.row[index] = row.row
+        if sensor := state.sensors.get(batch.sensors[batch.sensor[index]]):
+            was_code = row.no_data and request.value is None
+            is_code = was_code if sensor.no_data is None else batch.raw[index] in sensor.no_data
+            batch.void[index] |= is_code
+            if unit and not batch.void[index]:
+                batch.raw[index] = convert(
+                    batch.raw.item(index), unit, sensor.raw_unit or sensor.unit
+                )
+    return RecordReadings(batch, "", held[0].event.source, held[0].event.manual)
+
+
+def _name_and_unit(state: State, row: HeldRow) -> tuple[str, str]:
+    """A live source gives the unit of an unknown sensor in its name, as in `PZ9 [ft]`."""
+    found = re.fullmatch(r"(.+?) *[(\[](.+)[)\]]", row.sensor)
+    if found and row.sensor not in state.sensors and not row.unit:
+        return found[1], found[2]
+    return row.sensor, row.unit

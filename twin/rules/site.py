@@ -68,10 +68,23 @@ def check_calibration(sensor: Sensor, calibration: Calibration) -> None:
         raise Refused(
             f"{sensor.id} reports in {sensor.raw_unit}, but this calibration reads {needed}."
         )
+    if sensor.raw_unit and not calibration.unit and _converts(sensor.raw_unit, sensor.unit):
+        raise Refused(
+            f"{sensor.id} reports in {sensor.raw_unit} and shows {sensor.unit}. Say which its "
+            f'calibration gives, such as unit = "{sensor.raw_unit}".'
+        )
     try:
         to_sensor_unit(np.ones(1), calibration, sensor)
     except Refused as error:
         raise Refused(f"The calibration of {sensor.id} does not give its unit. {error}") from None
+
+
+def _converts(unit: str, other: str) -> bool:
+    """Return whether two units differ, but measure the same thing."""
+    try:
+        return (convert(0.0, unit, other), convert(1.0, unit, other)) != (0, 1)
+    except Refused:
+        return False
 
 
 def _basis(structure: Structure | None) -> object:
@@ -120,14 +133,15 @@ def _check_history(state: State, before: Sensor, sensor: Sensor, relabel: bool) 
     """Refuse a change that would quietly give stored readings another meaning."""
     if sensor.formula:
         raise Refused(f"{sensor.id} has readings, which a formula would hide. Use a new id.")
-    if before.calibration and before.calibration != sensor.calibration:
+    # A first calibration may come later, where `raw_unit` shows that the readings await one.
+    is_awaited = before.calibration is None and sensor.raw_unit not in (None, sensor.unit)
+    if before.calibration != sensor.calibration and not is_awaited:
         raise Refused(
             f"{sensor.id} has readings, so its calibration in dam.toml stays as it was. Say "
             "what happened with `damtwin instrument`: rezero, replace, recalibrate or correct."
         )
     old, new = (each.raw_unit or each.unit for each in (before, sensor))
-    shifted = any(change.shift for change in state.changes.get(sensor.id, ()))
-    bound = shifted or any(not calibration.unit for calibration in _calibrations(state, before))
+    bound = any(not calibration.unit for calibration in _calibrations(state, before))
     if relabel:
         return
     if old and spelling(old) != spelling(new):

@@ -11,6 +11,7 @@ from damtwin.events.catalog.calibrations import (
     Calibration,
     CalibrationCorrected,
     Instrument,
+    InstrumentChangeWithdrawn,
     InstrumentEvent,
     InstrumentRecalibrated,
     InstrumentReplaced,
@@ -51,6 +52,7 @@ _PARTS: tuple[tuple[str, tuple[type[Event], ...], Callable[[Any, Record], Any]],
 FOLDED: tuple[type[Event], ...] = (
     *(SiteDescribed, StructureDescribed, SensorDescribed, SensorRetired, UserAdded, UserRemoved),
     *(InstrumentRezeroed, InstrumentReplaced, InstrumentRecalibrated, CalibrationCorrected),
+    InstrumentChangeWithdrawn,
     *(ReadingCorrected, ConflictSettled, ReadingsVerified, ImportUndone, NoteWritten),
     PolicyDescribed,
     *(kind for _, kinds, _ in _PARTS for kind in kinds),
@@ -68,7 +70,8 @@ class Change(Value):
     until: datetime | None = None
     instrument: Instrument | None = None
     calibration: Calibration | None = None
-    shift: float = 0
+    before: float | None = None
+    after: float | None = None
 
 
 class State(Value):
@@ -201,9 +204,12 @@ def _with_sensor(state: State, sensor: Sensor, recorded: int) -> State:
 
 
 def _with_change(state: State, position: int, event: InstrumentEvent) -> State:
-    gist = {name: value for name, value in event if name in Change.model_fields}
-    change = Change(position=position, kind=event.kind, **gist)
-    changes = (*state.changes.get(event.sensor, ()), change)
+    changes = state.changes.get(event.sensor, ())
+    if isinstance(event, InstrumentChangeWithdrawn):
+        changes = tuple(change for change in changes if change.position != event.change)
+    else:
+        gist = {name: value for name, value in event if name in Change.model_fields}
+        changes += (Change(position=position, kind=event.kind, **gist),)
     return state.but(changes=state.changes | {event.sensor: changes})
 
 

@@ -11,6 +11,7 @@ from damtwin.twin.state.result import Result
 
 KINDS = (PredictorFitted, PredictorRestored, PredictorWithdrawn, RefitFailed)
 """The kinds that change them. Each counts from when it is recorded."""
+OUTDATED = "The model rests on readings that have changed since. Run `damtwin fit`."
 
 
 class Fit(Result):

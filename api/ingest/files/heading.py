@@ -19,8 +19,9 @@ from damtwin.twin.units import is_unit
 _Rows = Sequence[Sequence[str]]
 _IsSensor = Callable[[str], bool]
 _NO_TIME = (
-    "No table with a column of dates was found. Write times like 2026-03-02 10:00, "
-    "and separate the columns with commas, semicolons or tabs."
+    "No table with a column of dates was found. Write times like 2026-03-02 10:00, with an "
+    "offset such as +01:00 in place of a zone's name, and separate the columns "
+    "with commas, semicolons or tabs."
 )
 
 

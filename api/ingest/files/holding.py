@@ -1,7 +1,8 @@
 """Cells that cannot be taken, kept as text with the reason."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,7 @@ from damtwin.api.ingest.files.cells import Times
 from damtwin.api.ingest.files.clock import SKIPPED, UNREADABLE
 from damtwin.api.ingest.files.heading import Heading
 from damtwin.api.ingest.files.numbers import DOUBTFUL, EMPTY, NUMBER, is_number
-from damtwin.api.ingest.files.routing import UNKNOWN
-from damtwin.api.ingest.files.series import expand
+from damtwin.api.ingest.files.routing import UNKNOWN, Routes
 from damtwin.api.ingest.files.sheet import Block, as_text
 from damtwin.api.ingest.files.spool import NO_SENSOR
 from damtwin.api.ingest.files.vocabulary import SUMMARY, says
@@ -40,12 +40,12 @@ class Parsed:
     key: NDArray[np.uint32]
     sensor: NDArray[np.int32]
     states: NDArray[np.int8]
+    values: NDArray[np.float64]
 
 
-def hold(
-    parsed: Parsed, bad: NDArray[np.intp], heading: Heading, sensors: Sequence[str]
-) -> Iterator[HeldRow]:
+def hold(parsed: Parsed, bad: NDArray[np.intp], routes: Routes) -> Iterator[HeldRow]:
     """Yield what cannot be taken in the rows `bad`, leaving out repeated headings and remarks."""
+    heading, sensors = routes.heading, list(routes.sensors)
     for index, stamp, cells, near_heading in _texts(parsed, bad, heading):
         row, time = int(parsed.block.rows[index]), int(parsed.times.earliest[index])
         if time == UNREADABLE and _is_furniture(cells, near_heading, heading, row):
@@ -59,14 +59,25 @@ def hold(
             yield HeldRow(sensor="", time=when, value="", reason=fault, row=row)
         for position in np.flatnonzero(filled & (bool(fault) | (states != NUMBER) | (numbers < 0))):
             column, number = parsed.columns[position], numbers[position]
-            if number == UNKNOWN:
-                row_series = expand(heading, parsed.keys[parsed.key[index]])
-                sensor = row_series[heading.values.index(column)].name[:_LONGEST]
-            else:
-                sensor = sensors[number]
-            reason = fault or _reason(number, states[position])
-            value = cells[column][:_LONGEST]
-            yield HeldRow(sensor=sensor, time=when, value=value, reason=reason, row=row)
+            name, unit = routes.stated[parsed.keys[parsed.key[index]]][heading.values.index(column)]
+            value = parsed.values.item(position, index) if states[position] == NUMBER else None
+            yield HeldRow(
+                sensor=name[:_LONGEST] if number == UNKNOWN else sensors[number],
+                time=when,
+                value=_written(cells[column][:_LONGEST], value),
+                reason=fault or _reason(number, states[position]),
+                row=row,
+                unit=unit[:_LONGEST],
+                no_data=value in routes.codes,
+            )
+
+
+def _written(cell: str, value: float | None) -> str:
+    """Return the cell's text, unless it needs its file's decimal mark to be read as `value`."""
+    with suppress(ValueError):
+        if value is None or float(cell) == value:
+            return cell
+    return repr(value)
 
 
 def _reason(sensor: int, state: int) -> str:

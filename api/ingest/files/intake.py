@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from damtwin.api.ingest.files.cells import Times, read_times, read_values
 from damtwin.api.ingest.files.clock import SKIPPED, second_time_round
-from damtwin.api.ingest.files.heading import Heading
 from damtwin.api.ingest.files.holding import Parsed, hold
 from damtwin.api.ingest.files.numbers import NUMBER, Numbers
 from damtwin.api.ingest.files.routing import UNKNOWN, Routes
@@ -55,7 +54,7 @@ class Intake:
         if block.faults:
             sound &= ~np.isin(block.rows, list(block.faults))
         routes.check_labels(compress(keys, np.bincount(key[sound])))
-        self._hold(Parsed(block, times, columns, keys, key, sensor, states), sound, heading)
+        self._hold(Parsed(block, times, columns, keys, key, sensor, states, values), sound, routes)
         rows = empty_rows(len(block.rows), len(columns))
         rows["void"] = routes.treat(values, treatments).T
         rows["sensor"] = np.where((states == NUMBER) & (sensor >= 0), sensor, NO_SENSOR).T
@@ -91,12 +90,12 @@ class Intake:
         ready = sound & ~twice & (rows["row"] > self.after)
         self.spool.add(rows if ready.all() else rows.compress(ready))
 
-    def _hold(self, parsed: Parsed, sound: NDArray[np.bool_], heading: Heading) -> None:
+    def _hold(self, parsed: Parsed, sound: NDArray[np.bool_], routes: Routes) -> None:
         spoilt = (parsed.states > NUMBER) & (parsed.sensor != NO_SENSOR)
         bad = ~sound | (spoilt | (parsed.sensor == UNKNOWN)).any(axis=0)
         bad &= parsed.block.rows > self.after
         if bad.any():
-            rows = hold(parsed, np.flatnonzero(bad), heading, list(self.sensors))
+            rows = hold(parsed, np.flatnonzero(bad), routes)
             self.held.extend(islice(rows, MOST_HELD + 1 - len(self.held)))
         if len(self.held) > MOST_HELD:
             last = self.held[-1]

@@ -35,6 +35,8 @@ class Routes:
     notes: list[str]
     used: set[int] = field(default_factory=set)
     """Positions among the heading's columns of values."""
+    stated: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    """By key: each series' name and the unit that the file gives it."""
     _routes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     _treatments: dict[_Treatment, int] = field(default_factory=lambda: {_Treatment(): 0})
     _claims: dict[str, list[tuple[str, Series]]] = field(default_factory=dict)
@@ -78,6 +80,10 @@ class Routes:
         self._claims[key] = [
             (m.sensor.id, row[i]) for i, m in matches.items() if m.shared and row[i].label
         ]
+        self.stated[key] = [
+            (series.name, matches[i].unit if i in matches else series.own_unit)
+            for i, series in enumerate(row)
+        ]
         routes = [(NO_SENSOR, 0)] * len(row)
         for position, match in matches.items():
             number = self.sensors.setdefault(match.sensor.id, len(self.sensors))
@@ -103,6 +109,11 @@ class Routes:
     def _treatment(self, series: Series, match: Match) -> int:
         sensor = match.sensor
         target = sensor.raw_unit or sensor.unit
+        if sensor.calibration and {"raw", "flags"} <= set(self.heading.names):
+            raise Refused(
+                f"It is an export, whose values of {sensor.id} are calibrated already. "
+                "Move readings with `damtwin archive` and `damtwin restore`."
+            )
         units = (
             (match.unit, target)
             if match.unit and spelling(match.unit) != spelling(target)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from damtwin.twin.errors import Refused
 from damtwin.twin.units import is_unit
 
 _DATE = "date|datum|fecha|data|day|tag|jour|日期|дата"
@@ -30,6 +31,9 @@ COUNTER = re.compile(r"|#|no|nr|index|row|rec(ord|nbr)?( no| number)?|unnamed 0"
 BLANKS = ["", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "NA", "#N/A", "null", "NULL", "None"]
 """Cells that are no reading."""
 
+_ZONE_NAME = re.compile(
+    r"(?<![A-Za-z])([CEW]ES?T|MES?Z|[BIJKH]ST|MSK|([ECMP]|A[ECWK]|NZ)[SD]T|BRT|SAST)(?![A-Za-z])"
+)
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
 _SUFFIXED = re.compile(r"(.+?)(?:_|, | / )(mm|cm|m|ft|[kM]Pa|kpa|psi|deg[CF]|°[CF]|Hz)")
 
@@ -55,6 +59,11 @@ def says(heading: str, meaning: re.Pattern[str]) -> bool:
 def stated_zone(heading: str) -> str | None:
     """Return the clock that a heading such as `Date Time, GMT-07:00` names."""
     found = re.search(rf"(?<![a-z]){_ZONE}", heading.lower())
+    if not found and (name := _ZONE_NAME.search(heading)):
+        raise Refused(
+            f"The times are in {name[0]}, which people write both for a fixed offset and for a "
+            "clock that changes in summer. Declare the clock (--timezone +01:00 or Europe/Zurich)."
+        )
     return found[0].strip() if found else None
 
 
@@ -64,5 +73,6 @@ def bare_unit(cell: str) -> str:
 
 
 def is_unit_row(row: list[str]) -> bool:
-    """Say whether a row under the heading gives units."""
-    return any(cell[0] == "[" or is_unit(bare_unit(cell)) for cell in set(row) if cell)
+    """Say whether a row under the heading gives units, be they scaled ones such as `1/100 mm`."""
+    unscaled = (re.sub(r"^[\d.,/^eE-]*\d ", "", bare_unit(cell)) for cell in set(row) if cell)
+    return any(cell.startswith("[") for cell in row) or any(map(is_unit, unscaled))
