@@ -146,13 +146,10 @@ function listen(heard) {
   };
 }
 
-async function resume(heard) {
-  const refusal = await getNow("me").then(
-    () => null,
-    (error) => error,
-  );
-  if (refusal?.status === 401) location.reload();
-  else listen(heard);
+/** A refused socket does not say why, so ask whether the token still works. */
+function resume(heard) {
+  getNow("me").catch((refusal) => refusal.status === 401 && location.reload());
+  listen(heard);
 }
 
 function receive(message) {
@@ -162,7 +159,7 @@ function receive(message) {
     twin.lostSince = null;
   } else if (message.type === "update") apply(message);
   else if (message.type === "heartbeat") twin.problems = message.problems;
-  if (!twin.moment.at && !twin.moment.known) twin.state = present;
+  if (present && !twin.moment.at && !twin.moment.known) twin.state = present;
   redraw ??= setTimeout(announce, REDRAW_MS);
 }
 

@@ -85,6 +85,15 @@ def test_a_stranger_signs_in_and_a_logger_is_told_why_not(site, visit):
     expect(visit(site, "logger").locator("main")).to_contain_text("may only send readings")
 
 
+def test_a_removed_user_is_left_with_no_values(site, visit):
+    site.tokens["leaver"] = site.client.post("users.add", name="leaver", role="viewer")["token"]
+    page = visit(site, "leaver")
+    page.refusals = 10
+    expect(card(page, "B08")).to_be_visible()
+    site.client.post("users.remove", name="leaver")
+    expect(card(page, "Sign in")).to_be_visible()
+
+
 def test_hostile_text_stays_text_on_the_page_in_plots_and_in_csv(site, visit):
     site.client.post("notes.add", text=HOSTILE, sensors=[HOSTILE], time=site.days[-9])
     page = visit(site, "admin")
