@@ -8,7 +8,7 @@ responses to loads, so that a value's error is a product of two small residuals:
 
 Each norm is estimated from random vectors with covariance K0⁻¹ (Balabanov and Nouy, 2019), which
 needs no solve. Every answer is checked; while one fails, K0⁻¹ r joins the basis. A whole field
-has no such product, so it is held to a looser tolerance, in the energy norm.
+has no such product, so it is held to a tolerance of its own, in the energy norm.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ _SKETCHES = 24
 _SAFETY = 2.0
 _NEGLIGIBLE = 1e-4
 """Values below this share of the most that the load's energy could cause count as that large."""
-_FIELD_TOLERANCE = 1e-3
+_FIELD_TOLERANCE = 5e-5
 _ROUND_OFF = 1e-13
 _MOST_VECTORS = 600
 _MOST_STEPS = 40

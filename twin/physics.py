@@ -91,7 +91,7 @@ def build_mesh(
     """Return the structure's mesh. Its zones are the materials, in their order."""
     geometry, zones = structure.geometry, tuple(structure.materials)
     if isinstance(geometry, MeshGeometry):
-        return _read(geometry, zones, sensors, mesh_file)
+        return _read(structure, geometry, sensors, mesh_file)
     mesh = _generate(geometry, ROCK in zones)
     zone = np.array([zones.index(name) for name in (structure.body, ROCK)[: len(mesh.zones)]])
     zone = zone[mesh.zone]
@@ -254,7 +254,7 @@ def _arch(geometry: ArchGeometry, foundation: Foundation | None) -> Mesh:
 
 
 def _read(
-    geometry: MeshGeometry, zones: Sequence[str], sensors: Iterable[Sensor], data: bytes | None
+    structure: Structure, geometry: MeshGeometry, sensors: Iterable[Sensor], data: bytes | None
 ) -> Mesh:
     # Loading meshio takes a moment that generated meshes need not spend.
     from damtwin.solver.mesh.files import read_mesh
@@ -265,7 +265,9 @@ def _read(
     return read_mesh(
         geometry.file,
         data,
-        zones=zones,
+        zones=tuple(structure.materials),
+        foundation=rock_zones(structure),
+        rollers={axis: n for axis, n in enumerate((geometry.held_x, geometry.held_y)) if n},
         fixed=geometry.fixed,
         boundaries=geometry.model_dump(include=_BOUNDARIES, exclude_none=True),
         sections=sorted(sections),

@@ -191,6 +191,9 @@ class MeshGeometry(Value):
     file: Annotated[str, Field(min_length=1, max_length=1000)]
     fixed: Name
     upstream: Name
+    held_x: Name | None = None
+    held_y: Name | None = None
+    """Nodes on rollers, which cannot move along the model's x, or its y."""
     downstream: Name | None = None
     crest: Name | None = None
     base: Name | None = None
@@ -198,7 +201,8 @@ class MeshGeometry(Value):
     tailwater_bed: Name | None = None
     sections: Annotated[tuple[Name, ...], Field(max_length=1000)] = ()
     """Sections besides those that the sensors name."""
-    plane: Plane = "strain"
+    plane: Plane | None = None
+    """Left out, Abaqus's CPS elements are in plane stress, and all others in plane strain."""
     unit: Literal["m", "cm", "mm", "ft", "in"] | None = None
     up: Literal["x", "y", "z"] | None = None
     digest: str | None = None

@@ -19,6 +19,9 @@ def uplift_forces(mesh: Mesh, loading: Loading, heads: Array | None = None) -> A
     The diagram falls linearly from the reservoir at the heel to the tailwater at the toe, with a
     break at the drains. The base is taken to be uncracked.
     """
+    rigid = mesh.fixed[mesh.face_nodes(mesh.required("base"))].all()
+    if rigid and not len(mesh.boundary("downstream")):
+        return np.zeros(mesh.nodes.shape)  # The supports take it all, so no toe is needed.
     points, weights = mesh.face_element.quadrature(_ORDER_FOR_A_KINK)
     rule = face_rule_at(mesh, mesh.required("base"), points[None], weights[None])
     head = _diagram(mesh, rule, loading) if heads is None else _at(rule, heads[rule.nodes])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from damtwin.solver.errors import ModelError
-from damtwin.solver.mesh.contents import MOST_CELLS, MOST_SETS, Block, Contents, Indices
+from damtwin.solver.mesh.contents import MOST_CELLS, MOST_SETS, Block, Contents, Indices, Plane
 from damtwin.solver.mesh.elements import ELEMENTS, Array
 
 _KINDS = {
@@ -32,6 +32,7 @@ _SIDES = {"hexahedron": (4, 5, 2, 1, 3, 0), "hexahedron20": (4, 5, 2, 1, 3, 0)}
 _CHANGE_THE_MESH = re.compile(
     "TIE|EQUATION|MPC|CONTACTPAIR|SYSTEM|NGEN|NFILL|NCOPY|NMAP|ELGEN|ELCOPY"
 )
+_PLANES: dict[str, Plane] = {"CPS": "stress", "CPE": "strain"}
 _MOST_MEMBERS = 20 * MOST_CELLS
 
 
@@ -45,6 +46,7 @@ def read_abaqus(text: str) -> Contents:
             raise
         except (ValueError, LookupError, ArithmeticError) as error:
             raise ModelError(f"A *{keyword} block is malformed: {error!s:.100}") from error
+    deck.name_materials()
     return deck.contents()
 
 
@@ -70,10 +72,12 @@ class _Deck:
     blocks: list[Block] = field(default_factory=list)
     sets: dict[str, dict[str, Indices]] = field(default_factory=lambda: {"NSET": {}, "ELSET": {}})
     in_part: set[tuple[str, str]] = field(default_factory=set)
+    materials: list[tuple[str, str]] = field(default_factory=list)
+    types: set[str] = field(default_factory=set)
+    spanned: list[Indices] = field(default_factory=list)
     instances: int = 0
     members: int = 0
     up: str | None = None
-    bends: bool = False
 
     def read(self, keyword: str, options: dict[str, str], data: str) -> None:
         if keyword == "INCLUDE" or "INPUT" in options:
@@ -92,14 +96,14 @@ class _Deck:
                 self._add("NSET", options.get("NSET"), self.nodes[-1][:, 0].astype(np.intp))
             case "ELEMENT":
                 self.blocks.append(_block(options["TYPE"], data))
-                self.bends |= bool(re.match("(C3D8|CP[SE]4)[IR]", options["TYPE"].upper()))
+                self.types.add(options["TYPE"].upper())
                 self._add("ELSET", options.get("ELSET"), self.blocks[-1].numbers)
             case "NSET" | "ELSET":
                 self._add(keyword, options[keyword], self._members(keyword, options, data))
             case "SURFACE":
                 self._surface(options, data)
             case "SOLIDSECTION":
-                self._add("ELSET", options.get("MATERIAL"), self._named("ELSET", options["ELSET"]))
+                self.materials.append((options.get("MATERIAL", ""), options["ELSET"]))
             case "INSTANCE":
                 self._instance(data)
             case "DLOAD":
@@ -108,7 +112,16 @@ class _Deck:
                         pull = float(row[2]) * np.array([float(word or 0) for word in row[3:6]])
                         self.up = self.up or ("xyz"[pull.argmin()] if pull.min() < 0 else None)
 
+    def name_materials(self) -> None:
+        """Give each material its elements as a set, unless the file has a set of that name."""
+        named = set(self.sets["ELSET"])
+        for material, members in self.materials:
+            if material.upper() not in named:
+                self._add("ELSET", material, self._named("ELSET", members))
+        self.materials.clear()
+
     def _instance(self, data: str) -> None:
+        self.name_materials()
         self.instances += 1
         if self.instances > 1 or any(float(word) for row in _rows(data) for word in row):
             raise ModelError(
@@ -150,6 +163,7 @@ class _Deck:
             spans = [range(int(a), int(b) + 1, *map(int, step)) for a, b, *step in _rows(data)]
             self._count(sum(map(len, spans)))
             found = [np.arange(span.start, span.stop, span.step) for span in spans]
+            self.spanned += found
         else:
             words = [word for row in _rows(data) for word in row if word]
             found = [np.array([int(word) for word in words if word.isdigit()], dtype=np.intp)]
@@ -177,14 +191,16 @@ class _Deck:
             raise ModelError("The file has no *NODE or no *ELEMENT block.")
         table = np.vstack(self.nodes)
         nodes = _Numbering(table[:, 0].astype(np.intp), "Node")
+        spanned = np.concatenate([np.empty(0, dtype=np.intp), *self.spanned])
         cells = _Numbering(np.concatenate([block.numbers for block in self.blocks]), "Element")
         return Contents(
             table[:, 1:],
             [Block(b.kind, b.dimension, nodes.places(b.cells), b.numbers) for b in self.blocks],
-            {name: cells.places(members) for name, members in self.sets["ELSET"].items()},
-            {name: nodes.places(members) for name, members in self.sets["NSET"].items()},
+            cells.sets(self.sets["ELSET"], spanned),
+            nodes.sets(self.sets["NSET"], spanned),
             self.up,
-            self.bends,
+            any(re.match("(C3D8|CP[SE]4)[IR]", name) for name in self.types),
+            frozenset(_PLANES[name[:3]] for name in self.types if name[:3] in _PLANES),
         )
 
 
@@ -208,6 +224,11 @@ class _Numbering:
         self._what = what
         if (counts > 1).any():
             raise ModelError(f"{what} {self._sorted[counts.argmax()]} is defined more than once.")
+
+    def sets(self, sets: dict[str, Indices], spanned: Indices) -> dict[str, Indices]:
+        """Return each set's places. A range of GENERATE may span gaps in the numbering."""
+        gaps = np.setdiff1d(spanned, self._sorted)
+        return {name: self.places(each[~np.isin(each, gaps)]) for name, each in sets.items()}
 
     def places(self, numbers: Indices) -> Indices:
         found = np.searchsorted(self._sorted, numbers)

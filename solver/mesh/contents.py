@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from damtwin.solver.errors import ModelError
 
 Indices = NDArray[np.intp]
+Plane = Literal["stress", "strain"]
 
 MOST_CELLS = 2_000_000
 MOST_SETS = 10_000
@@ -30,6 +32,7 @@ class Contents:
 
     `up` is the axis against which the file's own gravity acts, if it has any.
     `bends` says that its linear elements are of a type that does not lock in bending.
+    `planes` are the idealisations that its element types name.
     """
 
     nodes: NDArray[np.float64]
@@ -38,6 +41,7 @@ class Contents:
     node_sets: Mapping[str, Indices]
     up: str | None = None
     bends: bool = False
+    planes: frozenset[Plane] = frozenset()
 
 
 def find_set(sets: Mapping[str, Indices], name: str, what: str) -> Indices:

@@ -1,19 +1,18 @@
 """Users' meshes: Abaqus, Gmsh and VTU files, checked and turned into a `Mesh`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import Literal
 
 import numpy as np
 
 from damtwin.solver.errors import ModelError
 from damtwin.solver.mesh import checks
 from damtwin.solver.mesh.abaqus import read_abaqus
-from damtwin.solver.mesh.contents import MOST_CELLS, Contents, find_set, list_sets
+from damtwin.solver.mesh.contents import MOST_CELLS, Contents, Plane, find_set, list_sets
 from damtwin.solver.mesh.elements import ELEMENTS, Array, Element, Indices, Mask
 from damtwin.solver.mesh.exchange import READERS, read_exchange
-from damtwin.solver.mesh.model import Faces, Mesh
+from damtwin.solver.mesh.model import Faces, Mesh, faces_around
 
 MOST_BYTES = 200_000_000
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
@@ -39,6 +38,7 @@ class Solid:
     node_sets: Mapping[str, Indices]
     up: str | None
     bends: bool
+    planes: frozenset[Plane]
 
 
 def read_mesh(
@@ -49,7 +49,9 @@ def read_mesh(
     fixed: str,
     boundaries: Mapping[str, str] | None = None,
     sections: Sequence[str] = (),
-    plane: Literal["stress", "strain"] = "strain",
+    foundation: Collection[str] = (),
+    rollers: Mapping[int, str] | None = None,
+    plane: Plane | None = None,
     unit: str | None = None,
     up: str | None = None,
 ) -> Mesh:
@@ -57,11 +59,12 @@ def read_mesh(
 
     `zones` and `sections` name element sets; a section without a set has no cells. `fixed` names
     a set of nodes or faces, and so do the values of `boundaries`, such as {"upstream": "WET"}.
+    `foundation` says which zones are rock. `rollers` names the set that is held along an axis of
+    the model, x being 0. Without a `plane`, the file's element types decide, or else it is strain.
     `unit` is one of `METRES`, and `up` is the file's axis of elevation.
     """
     solid = read_solid(name, data, unit, up)
     pairs = checks.neighbours(solid.nodes, solid.cells, solid.element, solid.numbers)
-    held = np.repeat(_marked(solid, fixed)[:, None], solid.nodes.shape[1], axis=1)
     mesh = Mesh(
         solid.nodes,
         solid.cells,
@@ -70,13 +73,13 @@ def read_mesh(
         _zones(solid, zones, sections),
         tuple(sections),
         _membership(solid, sections),
-        held,
-        plane=plane,
+        _held(solid, fixed, rollers or {}),
+        plane=plane or _plane(solid),
         incompatible_modes=solid.bends and not solid.element.is_simplex,
     )
     checks.require_supports(mesh, pairs, solid.numbers)
-    faces = {role: _faces(mesh, solid, named) for role, named in (boundaries or {}).items()}
-    mesh = replace(mesh, boundaries=faces)
+    rock = np.isin(mesh.zone, [mesh.zones.index(zone) for zone in foundation])
+    mesh = replace(mesh, boundaries=_boundaries(mesh, solid, boundaries or {}, rock))
     if solid.up is None:
         checks.require_standing(mesh)
     return mesh
@@ -105,6 +108,7 @@ def read_solid(name: str, data: bytes, unit: str | None = None, up: str | None =
         _renumbered(_node_sets(contents, element.nodes.shape[1]), node_of),
         up,
         contents.bends,
+        contents.planes,
     )
 
 
@@ -196,11 +200,39 @@ def _marked(solid: Solid, name: str) -> Mask:
     return np.isin(np.arange(len(solid.nodes)), members)
 
 
-def _faces(mesh: Mesh, solid: Solid, name: str) -> Faces:
-    faces = mesh.faces_within(_marked(solid, name))
-    if len(faces) == 0:
-        raise ModelError(f"The set {name!r} covers no whole face on the surface of the mesh.")
-    return faces
+def _plane(solid: Solid) -> Plane:
+    if solid.nodes.shape[1] == 3 or not solid.planes:
+        return "strain"
+    if len(solid.planes) > 1:
+        raise ModelError(
+            "The mesh mixes CPS and CPE elements, and a model has one idealisation. "
+            'Give plane = "stress" or "strain".'
+        )
+    return next(iter(solid.planes))
+
+
+def _held(solid: Solid, fixed: str, rollers: Mapping[int, str]) -> Mask:
+    held = np.repeat(_marked(solid, fixed)[:, None], 3, axis=1)
+    for axis, name in rollers.items():
+        held[:, axis] |= _marked(solid, name)
+    return held if solid.nodes.shape[1] == 3 else held[:, [0, 2]]
+
+
+def _boundaries(mesh: Mesh, solid: Solid, names: Mapping[str, str], rock: Mask) -> dict[str, Faces]:
+    """Return the named faces. By default the base bears the dam, and the crest is its top."""
+    # On rock, the dam's base lies inside the mesh.
+    outside = faces_around(mesh, np.flatnonzero(~rock)) if rock.any() else mesh.surface
+    bearing = np.asarray(mesh.fixed.all(axis=1))
+    if rock.any():
+        bearing = np.isin(np.arange(len(mesh.nodes)), mesh.cells[rock])
+    z = mesh.nodes[:, -1]
+    top = z > z[mesh.face_nodes(outside)].max(initial=-np.inf) - 1e-3
+    found = {"base": mesh.faces_within(bearing, outside), "crest": mesh.faces_within(top, outside)}
+    for role, name in names.items():
+        found[role] = mesh.faces_within(_marked(solid, name), outside if role == "base" else None)
+        if len(found[role]) == 0:
+            raise ModelError(f"The set {name!r} covers no whole face on the surface of the mesh.")
+    return found
 
 
 def _membership(solid: Solid, names: Sequence[str]) -> Indices:

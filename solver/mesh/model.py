@@ -92,10 +92,11 @@ class Mesh:
         """Return the nodes of `faces` as cells of `face_element` with outward normals."""
         return np.asarray(self.cells[faces[:, :1], self.element.faces[faces[:, 1]]])
 
-    def faces_within(self, nodes: Mask) -> Faces:
-        """Return the surface faces whose corners are all marked in `nodes`."""
-        corners = self.face_nodes(self.surface)[:, : self.face_element.corner_count]
-        return np.asarray(self.surface[nodes[corners].all(axis=1)])
+    def faces_within(self, nodes: Mask, among: Faces | None = None) -> Faces:
+        """Return the faces, by default of the surface, whose corners are all marked in `nodes`."""
+        faces = self.surface if among is None else among
+        corners = self.face_nodes(faces)[:, : self.face_element.corner_count]
+        return np.asarray(faces[nodes[corners].all(axis=1)])
 
 
 def outer_faces(cells: Indices, element: Element) -> Faces:

@@ -91,5 +91,5 @@ def test_a_whole_field_is_right_also_when_the_basis_fills_up(monkeypatch, most_v
         body = Elasticity(MESH, replace(BODY.materials, modulus=moduli))
         field = solve_static(body, Loads(level)).displacement.ravel()[body.free]
         error = model.respond(Loads(level), moduli)[1] - field
-        assert error @ body.stiffness @ error < 1e-6 * (field @ body.stiffness @ field)
+        assert error @ body.stiffness @ error < 5e-5**2 * (field @ body.stiffness @ field)
     assert model.size <= most_vectors + 1

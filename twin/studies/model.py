@@ -72,7 +72,8 @@ class Current:
             content = self.view.blob(digest) if digest else None
             return physics.build_mesh(self.structure, self.sensors, content)
 
-        return _MESHES.get((geometry, tuple(self.structure.materials), sections), build)
+        zones = tuple(self.structure.materials), frozenset(physics.rock_zones(self.structure))
+        return _MESHES.get((geometry, zones, sections), build)
 
     @cached_property
     def dam_cells(self) -> Indices:

@@ -202,3 +202,16 @@ def test_exported_fields_and_sets_come_back(tmp_path):
     again = read_mesh(path.name, path.read_bytes(), zones=["zone:0", "zone:1"], fixed="FIXED")
     assert (again.cells == mesh.cells).all() and (again.fixed == mesh.fixed).all()
     assert list(again.zone) == [0, 1]
+
+
+def test_a_generated_range_may_span_gaps_in_the_numbering():
+    text = WALL + "*Elset, elset=All, generate\n1, 500, 1\n*Nset, nset=Fixed, generate\n5, 10\n"
+    mesh = wall(text + "*Nset, nset=Every, generate\n1, 1000\n", sections=["all"])
+    assert list(mesh.section) == [0, 0] and mesh.fixed.sum() == 24
+
+
+def test_element_sets_name_the_zones_before_materials_do_and_may_follow_their_section():
+    shared_material = "*Solid Section, elset=rock, material=Concrete\n"
+    assert list(wall(WALL + shared_material).zone) == [0, 1]
+    early = "*Solid Section, elset=B01, material=C30\n"
+    assert list(wall(early + WALL, zones=["c30", "rock"]).zone) == [0, 1]

@@ -26,6 +26,12 @@ def model_warnings(model: Current, levels: Sequence[float] = ()) -> Iterator[str
     """Yield the warnings that go with any answer from the model at these levels."""
     if model.view.state.model.outdated:
         yield "The moduli rest on readings that have changed since. Run `damtwin invert` again."
+    if not (model.mesh.element.is_quadratic or model.mesh.incompatible_modes):
+        yield (
+            "The mesh has plain linear elements, which are too stiff in bending unless many lie "
+            "across the dam: displacements come out low and frequencies high. "
+            "Compare with quadratic elements."
+        )
     foot, crest = model.elevations
     if (highest := max(levels, default=crest)) > crest:
         yield (

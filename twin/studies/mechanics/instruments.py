@@ -1,13 +1,15 @@
 """What the instruments would read. Each has its own zero, so it goes from its last reading."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from damtwin.events.catalog.sensors import LEVELS, Sensor
 from damtwin.solver.mesh.elements import Array
 from damtwin.twin.loads import load_sensor
+from damtwin.twin.readings.calibration import calibrate
+from damtwin.twin.readings.series import Series
 from damtwin.twin.requests import Answer
 from damtwin.twin.studies.band import half_widths
 from damtwin.twin.studies.heat import recorded_heat
@@ -18,6 +20,7 @@ from damtwin.twin.studies.mechanics.seepage import piezometers
 from damtwin.twin.studies.model import Current, Recent
 from damtwin.twin.times import END
 from damtwin.twin.units import convert
+from damtwin.twin.view import View
 
 _TOTALS: Recent[dict[str, float]] = Recent(64)
 
@@ -104,7 +107,28 @@ def _passed(model: Current, case: Case, sensor: Sensor, value: float) -> list[st
         for name, limit in _limits(model, case, sensor)
         if (value > limit if name.startswith("high") else value < limit)
     )
-    return list(dict.fromkeys(beyond))
+    return [*dict.fromkeys(beyond), *_raw_passed(model, sensor, value)]
+
+
+def _raw_passed(model: Current, sensor: Sensor, value: float) -> Iterator[str]:
+    """Yield the limits on raw values that `value` lies beyond, calibrated as the last reading."""
+    bounds = sensor.limits and sensor.limits.raw
+    if not bounds or not (last := present(model.view).reading(sensor.id)):
+        return
+    for name in LEVELS:
+        if (limit := getattr(bounds, name)) is not None:
+            # A gauge's raw value may fall as its reading rises.
+            within = limit + 1e-6 * (abs(limit) or 1) * (-1 if name.startswith("high") else 1)
+            edge, inner = _calibrated(model.view, sensor, last.time, np.array([limit, within]))
+            if (value - edge) * (edge - inner) > 0:
+                yield f"raw_{name}"
+
+
+def _calibrated(view: View, sensor: Sensor, time: int, raw: Array) -> Array:
+    zeros = np.zeros(len(raw), np.int64)
+    series = Series(zeros + time, raw.copy(), raw, zeros.copy(), zeros)
+    calibrate(sensor, view.state.changes.get(sensor.id, ()), series, partial(view.beside, sensor))
+    return series.value
 
 
 def _limits(model: Current, case: Case, sensor: Sensor) -> Iterator[tuple[str, float]]:

@@ -47,7 +47,11 @@ def sweep(view: View, request: Sweep, progress: Progress) -> Answer:
 def _failing(limits: dict[str, list[str]], sections: dict[str, Answer]) -> set[Margin]:
     margins = {("sensor", name, limit) for name, passed in limits.items() for limit in passed}
     for name, row in sections.items():
-        margins |= {("section", name, key) for key, c in row["checks"].items() if not c["passed"]}
+        failed = {key for key, each in row["checks"].items() if not each["passed"]}
+        if row.get("friction_degrees") is None:
+            # It fails once the section overturns, but may have run out long before.
+            failed.discard("sliding_factor")
+        margins |= {("section", name, key) for key in failed}
         if row["state"] in ("slides", "overturns", "floats"):
             margins.add(("section", name, "equilibrium"))
     return margins

@@ -249,3 +249,21 @@ def test_a_server_answers_without_changing_the_twin_and_saves_on_request(new_dam
     assert saved["request"] == {"level": 95, "drains_blocked": 0.5}
     assert dam.do("verify")["ok"]
     assert "sliding factor" in dam.cli("whatif", "saved", "Flood", check=False).stdout
+
+
+def test_raw_limits_are_checked_through_a_calibration_that_falls(new_dam):
+    calibration = 'calibration = { kind = "linear", gain = -0.01, zero = 5000 }\n'
+    limits = "limits = { raw = { low = 4500, high = 5200 } }\n"
+    dam = new_dam(TEXTBOOK + LEVEL + CREST + calibration + limits)
+    dam.send(("Level", "2024-01-01T00:00Z", 80), ("Crest", "2024-01-01T00:00Z", 4900))
+    assert dam.do("whatif", level=81)["limits_passed"] == {}
+    assert dam.do("whatif", level=100)["limits_passed"] == {"Crest": ["raw_low"]}
+    ends = {row["margin"]: row for row in dam.do("whatif.sweep", low=10)["runs_out"]}
+    for margin, millimetres in (("raw_low", 5), ("raw_high", -2)):
+        there = dam.do("whatif", level=ends[margin]["level"])["sensors"]["Crest"]
+        assert there["would_read"] == pytest.approx(millimetres, abs=0.01)
+
+
+def test_a_sweep_gives_no_level_for_sliding_while_the_strength_is_unknown(new_dam):
+    margins = {row["margin"] for row in new_dam(KOYNA).do("whatif.sweep")["runs_out"]}
+    assert margins == {"middle", "equilibrium"}
