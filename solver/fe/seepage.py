@@ -184,7 +184,8 @@ def _pervious(mesh: Mesh, conductivity: Mapping[str, float]) -> tuple[Indices, d
         if len(boundaries[name]) == 0:
             raise ModelError(
                 f"Seepage needs pervious rock with a {name} under a watertight dam. "
-                "Model the foundation, and give a conductivity to its zones only."
+                "Model the foundation, and give a conductivity to its zones only. "
+                f"For a mesh file, name the faces' set as geometry.{name}."
             )
     return cells, boundaries
 
