@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from damtwin.events import schema
 from damtwin.events.errors import StoreError, Unavailable, WriterBusy
 
-_TRY_LOCK = sa.text("SELECT pg_try_advisory_lock(hashtext('damtwin'), hashtext(current_schema()))")
+LOCK_KEYS = ("hashtext('damtwin')", "hashtext(current_schema())")
+_TRY_LOCK = sa.text(f"SELECT pg_try_advisory_lock({', '.join(LOCK_KEYS)})")
 
 
 class Database:

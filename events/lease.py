@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from damtwin.events.database import Database
+from damtwin.events.database import LOCK_KEYS, Database
 
 LAPSE_MS = 10_000
 # The database ends a silent session, and its advisory lock with it.
@@ -13,7 +13,7 @@ _RENEW = sa.text(
 _HELD = sa.text(
     "SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted"
     " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-    " AND classid = hashtext('damtwin')::oid AND objid = hashtext(current_schema())::oid)"
+    f" AND classid = {LOCK_KEYS[0]}::oid AND objid = {LOCK_KEYS[1]}::oid)"
 )
 
 

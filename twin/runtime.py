@@ -22,6 +22,7 @@ _GROUP_READINGS = 20_000
 _BULK_SAVE_READINGS = 300_000
 """A backfill is compacted this often, since live readings wait while that is done."""
 _IDLE_S = 1
+_BUSY_SAVE_S = 60
 _IDLE_SAVE_EVENTS = 1000
 
 _log = logging.getLogger(__name__)
@@ -37,7 +38,8 @@ class Runtime:
         """Called on the event loop after each commit."""
         self._loop = asyncio.get_running_loop()
         self._queue: asyncio.Queue[_Waiting] = asyncio.Queue(_QUEUE)
-        self._bulk, self._last_readings = 0, self._loop.time()
+        self._bulk = 0
+        self._last_readings = self._last_save = self._loop.time()
         self._thread = ThreadPoolExecutor(1, "writer")
         self._task = asyncio.create_task(self._run())
 
@@ -79,6 +81,7 @@ class Runtime:
             self._note(group)
             if self._is_time_to_save():
                 await self._loop.run_in_executor(self._thread, self._save)
+                self._last_save = self._loop.time()
 
     async def _next_group(self) -> list[_Waiting]:
         """Return what is waiting; or nothing, after a quiet second."""
@@ -106,8 +109,9 @@ class Runtime:
 
     def _is_time_to_save(self) -> bool:
         is_quiet = self._loop.time() - self._last_readings > _IDLE_S
+        is_overdue = self._loop.time() - self._last_save > _BUSY_SAVE_S
         is_behind = self.twin.unsaved_events > _IDLE_SAVE_EVENTS
-        return self._bulk >= _BULK_SAVE_READINGS or (is_quiet and is_behind)
+        return self._bulk >= _BULK_SAVE_READINGS or (is_behind and (is_quiet or is_overdue))
 
     def _save(self) -> None:
         self._bulk = 0

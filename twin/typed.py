@@ -24,7 +24,7 @@ def batch_of(readings: Iterable[Typed], timezone: str) -> Batch:
     for row, (sensor, time, value) in enumerate(readings, start=1):
         try:
             instant = _instant(time, timezone)
-            values.append(value if isinstance(value, float) else _number(value))
+            values.append(value if isinstance(value, float) else number(value))
         except (Refused, ValueError) as error:
             texts = {"sensor": sensor[:200], "time": time[:200], "value": str(value)[:200]}
             held.append(HeldRow(**texts, reason=str(error), row=row))
@@ -39,7 +39,8 @@ def _instant(text: str, timezone: str) -> int:
     return times.instant(times.parse(text), timezone)
 
 
-def _number(value: float | str | None) -> float:
+def number(value: float | str | None) -> float:
+    """Return a typed value as a number, or raise ValueError."""
     if value is None:
         return math.nan
     with suppress(ValueError):

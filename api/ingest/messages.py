@@ -1,24 +1,21 @@
 """Lines and payloads turned into one batch, in which whatever cannot be taken is held."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 
-from damtwin.api.ingest.files.vocabulary import BLANKS, fold, split_unit
+from damtwin.api.ingest.files.vocabulary import BLANKS
+from damtwin.api.ingest.names import Names, printable
 from damtwin.api.ingest.parsers import Parsed, parser_named
 from damtwin.api.ingest.settings import Messages
 from damtwin.events.catalog.readings import HeldRow
-from damtwin.events.catalog.sensors import Sensor
 from damtwin.twin.batch import Batch
-from damtwin.twin.errors import Refused
 from damtwin.twin.state.dam import State
 from damtwin.twin.typed import Typed, batch_of
-from damtwin.twin.units import convert
 
 _UNIX_SECONDS = (1e9, 1e10)  # from 2001 on; a smaller number is a logger's uptime or a date
-_Match = tuple[str, Callable[[float], float] | None]
 
 
 class Reader:
@@ -26,26 +23,25 @@ class Reader:
 
     def __init__(self, source: Messages) -> None:
         self._source, self._parse = source, parser_named(source.parser)
-        self._sensors: Mapping[str, Sensor] | None = None
+        self._names = Names()
 
     def batch(self, messages: Iterable[tuple[str, str]], state: State) -> Batch:
         """Return the readings of (topic, text) pairs. A topic's end names a nameless reading."""
-        if state.sensors is not self._sensors:
-            self._sensors = state.sensors
-            names = {fold(name): sensor for name, sensor in state.sensors.items()}
-            names |= {fold(each.column): each for each in state.sensors.values() if each.column}
-            self._match = lru_cache(2**16)(partial(_match, names | state.sensors))
         typed: list[Typed] = []
         held = []
         for topic, text in messages:
             try:
-                typed += self._typed(self._parse(text, self._source), topic) if text.strip() else ()
+                typed += (
+                    self._typed(self._parse(text, self._source), topic, state)
+                    if text.strip()
+                    else ()
+                )
             except Exception as error:  # a user's own parser may raise anything
                 held.append(garbled(text, str(error) or type(error).__name__, topic))
         batch = batch_of(typed, self._source.timezone or state.timezone)
         return replace(batch, held=[*batch.held, *held]) if held else batch
 
-    def _typed(self, readings: Iterable[Parsed], topic: str) -> list[Typed]:
+    def _typed(self, readings: Iterable[Parsed], topic: str, state: State) -> list[Typed]:
         typed: list[Typed] = []
         source = self._source
         for name, time, sent in readings:
@@ -54,7 +50,7 @@ class Reader:
                 continue
             if not name or name.startswith(" ["):
                 name = topic.rpartition("/")[2] + name
-            sensor, conversion = self._match(name[:400])
+            sensor, conversion = self._names.match(state.sensors, name)
             if conversion and isinstance(value, float):
                 value = conversion(value)
             typed.append((sensor, _time(str(time)[:200], source.time_format), value))
@@ -68,26 +64,8 @@ def text_of(content: bytes | bytearray) -> str:
 
 def garbled(text: str, reason: str, topic: str = "") -> HeldRow:
     """Return a message that cannot be read as a held row, whose value is its text."""
-    reason = _printable(reason)[:300]
+    reason = printable(reason)[:300]
     return HeldRow(sensor=topic[:200], time="", value=text, reason=reason)
-
-
-def _match(sensors: Mapping[str, Sensor], name: str) -> _Match:
-    """Return the id that a name means, and the conversion from the unit that it states."""
-    for stem, unit in ((name, None), split_unit(name)):
-        if sensor := sensors.get(stem) or sensors.get(fold(stem)):
-            if not unit:
-                return sensor.id, None
-            with suppress(Refused):  # Under its full name, it is held as an unknown sensor.
-                _converted(sensor, unit, 1.0)
-                return sensor.id, partial(_converted, sensor, unit)
-    return _printable(name), None
-
-
-def _converted(sensor: Sensor, unit: str, value: float) -> float:
-    if value in (sensor.no_data or ()):
-        return value
-    return float(convert(value, unit, sensor.raw_unit or sensor.unit))
 
 
 def _value(sent: object, decimal: str) -> float | str | None:
@@ -101,7 +79,7 @@ def _value(sent: object, decimal: str) -> float | str | None:
             text if "_" in text else float(text.replace(",", ".") if decimal == "comma" else text)
         )
     except ValueError:
-        return _printable(text)
+        return printable(text)
 
 
 @lru_cache(maxsize=4096)
@@ -113,9 +91,4 @@ def _time(text: str, time_format: str | None) -> str:
         for seconds in (float(text), float(text) / 1000):
             if _UNIX_SECONDS[0] <= seconds < _UNIX_SECONDS[1]:
                 return datetime.fromtimestamp(seconds, UTC).isoformat()
-    return _printable(text)
-
-
-def _printable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which the log cannot store."""
-    return text.encode(errors="backslashreplace").decode()
+    return printable(text)

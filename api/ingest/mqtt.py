@@ -81,7 +81,7 @@ class Subscriber:
                 held.append(garbled(text_of(payload), fault, message.topic))
             else:
                 texts += self._texts(message)
-        batch = self._reader.batch(texts, self._service.twin.state)
+        batch = self._reader.batch(texts, self._service.state)
         batch, route = replace(batch, held=[*batch.held, *held]), self._status.route
         self._status.delivered(self._service.pen.record([RecordReadings(batch, route, route)])[0])
 

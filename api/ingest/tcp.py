@@ -111,9 +111,9 @@ class Listener:
         service, status = self._service, self._status
         user = service.gate.user(sender.token)
         user.require(Permission.SEND)
-        batch = self._reader.batch((("", line) for line in lines), service.twin.state)
+        batch = self._reader.batch((("", line) for line in lines), service.state)
         batch = replace(batch, held=held) if held else batch
-        require_own_sensors(service.twin.state, user.name, batch)
+        require_own_sensors(service.state, user.name, batch)
         answer = await service.runtime.record(RecordReadings(batch, user.name, status.route))
         status.delivered(answer)
         return answer

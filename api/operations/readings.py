@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Self
+from contextlib import suppress
+from typing import Annotated, NotRequired, Self
 
 from pydantic import ConfigDict, Field, StrictFloat, StrictStr, model_validator, with_config
 from typing_extensions import TypedDict
 
+from damtwin.api.ingest.names import Names
 from damtwin.api.operations.base import MEGABYTE, Call, Operation, Transfer
 from damtwin.api.roles import Permission, require_own_sensors
 from damtwin.events.catalog.base import Name
@@ -17,10 +19,11 @@ from damtwin.twin.errors import Refused, not_found
 from damtwin.twin.requests import Answer, Request, SensorRequest
 from damtwin.twin.state.dam import State
 from damtwin.twin.times import Time
-from damtwin.twin.typed import batch_of
+from damtwin.twin.typed import Typed, batch_of, number
 
 MOST_READINGS = 100_000
 LARGEST_UPLOAD = 1024 * MEGABYTE
+_NAMES = Names()
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
@@ -30,6 +33,7 @@ class Reading(TypedDict):
     sensor: str
     time: str
     value: StrictFloat | StrictStr | None
+    unit: NotRequired[str]
 
 
 class SendReadings(Request):
@@ -75,6 +79,8 @@ def to_command(state: State, request: SendReadings, actor: str, route: str) -> R
     """
     typed = [
         (reading["sensor"], reading["time"], reading["value"])
+        if reading["sensor"] in state.sensors and "unit" not in reading
+        else _matched(state, reading)
         for reading in request.readings
         if request.manual or reading["value"] is not None
     ]
@@ -85,6 +91,15 @@ def to_command(state: State, request: SendReadings, actor: str, route: str) -> R
     if batch.held and not batch.sensors:
         raise Refused(f"No reading can be taken: {batch.held[0].reason.rstrip('.')}.")
     return RecordReadings(batch, actor, route, request.manual)
+
+
+def _matched(state: State, reading: Reading) -> Typed:
+    name, value, unit = reading["sensor"], reading["value"], reading.get("unit")
+    sensor, conversion = _NAMES.match(state.sensors, f"{name} [{unit}]" if unit else name)
+    if conversion and value is not None:
+        with suppress(ValueError):  # text that is no number is held
+            value = conversion(number(value))
+    return sensor, reading["time"], value
 
 
 def _send(call: Call, request: SendReadings) -> Answer:
@@ -113,7 +128,8 @@ def _import(call: Call, request: ImportFile) -> Answer:
     with call.file.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     table = read_file(call.file, measured, request, view.state.timezone, request.name)
-    source = importing.Source(request.name, digest, call.actor, request.manual)
+    clock = request.timezone or view.state.timezone
+    source = importing.Source(request.name, digest, call.actor, request.manual, clock)
     batches = _own(view.state, call.actor, table.batches)
     if request.dry_run:
         answer = importing.preview(view, source, batches, times.now())

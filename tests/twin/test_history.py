@@ -269,3 +269,10 @@ def test_an_undo_names_what_else_goes_with_it(dam):
 def test_a_sensors_events_include_its_alarms(dam):
     dam.do("record", sensor="PL1", value=99)
     assert dam.do("events", sensor="PL1", kind="alarm")["events"]
+
+
+def test_json_readings_are_matched_and_converted_as_a_files_are(dam):
+    readings = [{"sensor": "pl1", "time": NOON, "value": 1.24, "unit": "cm"}]
+    readings.append({"sensor": "PZ1", "time": NOON, "value": 1, "unit": "ft"})
+    assert counts(dam.do("readings", readings=readings)) == [1, 0, 0, 1]
+    assert (dam.column("PL1"), dam.column("PZ1")) == ([pytest.approx(12.4)], [])
