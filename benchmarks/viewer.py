@@ -86,6 +86,22 @@ def show(what: str, milliseconds: list[float]) -> None:
     print(f"{what}: median {np.median(milliseconds):.0f} ms, worst {max(milliseconds):.0f} ms")
 
 
+def timed(page: Page, script: str, argument: object = None) -> list[float]:
+    """Return the times that a script gives, and last the CPU time of the page's thread, in ms."""
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+    found = page.evaluate(script, argument)
+    used = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
+    tools.detach()
+    return [*np.atleast_1d(found), 1000 * used["TaskDuration"]]
+
+
+def show_all(names: list[str], runs: list[list[float]]) -> None:
+    """Print each column of some runs of `timed`."""
+    for name, column in zip([*names, "  the page's CPU"], np.transpose(runs).tolist(), strict=True):
+        show(name, column)
+
+
 def demo(browser: Browser, site: Path) -> None:
     """Print the time to the first paint and to a slider's answer, while the demo's feed runs."""
     command = [harness.DAMTWIN, "demo", "--port", "0"]
@@ -99,9 +115,8 @@ def demo(browser: Browser, site: Path) -> None:
             show("dam drawn", [second for _, second in loads])
             page = opened(browser, f"{link}#/whatif")
             page.wait_for_selector(".ramp")
-            moves = [page.evaluate(_SLIDE, 80 + step / 2) for step in range(60)]
-            show("slider to new figures", [figures for figures, _ in moves])
-            show("slider to painted picture", [picture for _, picture in moves])
+            moves = [timed(page, _SLIDE, 80 + step / 2) for step in range(60)]
+            show_all(["slider to new figures", "slider to painted picture"], moves)
         finally:
             server.terminate()
 
@@ -122,10 +137,10 @@ def history(browser: Browser, site: Path) -> None:
         show("from a link, with an empty cache", [page.evaluate("plotted()")])
         for _ in range(5):
             page.wait_for_timeout(2000)
-            plots.append(page.evaluate(_OPEN_PLOT))
-        show("thinned plot with its loads", plots)
+            plots.append(timed(page, _OPEN_PLOT))
+        show_all(["thinned plot with its loads"], plots)
         page.wait_for_timeout(2000)
-        show("all readings of one sensor", [page.evaluate(_PLOT_ALL) for _ in range(2)])
+        show_all(["all readings of one sensor"], [timed(page, _PLOT_ALL) for _ in range(2)])
 
 
 def large_site(site: Path) -> None:
@@ -170,7 +185,7 @@ def large(browser: Browser, site: Path) -> None:
         page = opened(browser, f"{address}/?token={token}")
         show("values painted", [page.evaluate("painted")])
         show("dam drawn", [page.evaluate("drawn")])
-        show("a turn of the dam", [page.evaluate(_TURN) for _ in range(20)])
+        show_all(["a turn of the dam"], [timed(page, _TURN) for _ in range(20)])
         page.evaluate("pauses.length = 0")
         for scan in range(1, SCANS + 1):
             now, values = datetime.now(UTC).isoformat(), random.uniform(99, 101, SENSORS)
