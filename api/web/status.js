@@ -17,7 +17,7 @@ export function isStale({ time, interval_s, stale_after }) {
 }
 
 const is = (kind, label) => ({ kind, label });
-const bySeverity = (a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind);
+export const bySeverity = (a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind);
 
 /** Return an alarm's status. Red is kept for the dam's behaviour. */
 export function alarmStatus({ concern, rule, level }) {

@@ -28,6 +28,7 @@ def test_the_overview_follows_the_readings_without_plotly_or_geometry(site, visi
     expect(card(page, "B08")).to_contain_text("950.00 kPa")
     expect(card(page, "B08").locator("header")).to_contain_text("◆Outlier")
     expect(card(page, "Latest outliers")).to_contain_text("PZ1")
+    expect(page.locator(".chip").first).to_contain_text("B08")
     assert page.evaluate("typeof Plotly") == "undefined"
 
 

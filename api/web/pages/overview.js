@@ -9,7 +9,16 @@ import { count, quantity, sectionName, words } from "../format.js";
 import { showPoint } from "../point.js";
 import { link } from "../route.js";
 import { damCard } from "../scene/dam.js";
-import { age, badge, isStale, ranked, reading, sensorLink, sectionStatus } from "../status.js";
+import {
+  age,
+  badge,
+  bySeverity,
+  isStale,
+  ranked,
+  reading,
+  sensorLink,
+  sectionStatus,
+} from "../status.js";
 import { loadSensor, now, sensorOf, sensors, twin } from "../twin.js";
 
 const LOADS = [
@@ -26,7 +35,7 @@ const MOST_ALARMS = 30;
 export function overview(signal) {
   const chips = card(
     "Sections",
-    live(signal, () => sections().map(chip), "div.chips"),
+    live(signal, () => worstFirst().map(chip), "div.chips"),
   );
   const flagged = loaded(signal, () => twin.changes.outliers, outliers);
   const attention = [
@@ -136,6 +145,9 @@ function sections() {
     return { name, members, rows, materials, status: sectionStatus(name, members) };
   });
 }
+
+/** A long list scrolls, and what needs attention must not be out of sight. */
+const worstFirst = () => sections().sort((a, b) => bySeverity(a.status, b.status));
 
 const chip = ({ name, status }) =>
   h(
