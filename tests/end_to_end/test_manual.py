@@ -44,7 +44,8 @@ def test_the_instrument_page_describes_a_valid_site(tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_command_and_option_that_a_page_shows_exists(page):
     text, root, unknown = page.read_text().replace("\\\n", " "), commands(), []
-    for line in re.findall(r"(?:^|`|bin/)damtwin ([a-z][^`#\n|&]*)", text, re.MULTILINE):
+    code = "\n".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+    for line in re.findall(r"(?:^|`|bin/)damtwin ([a-z][^`#\n|&]*)", code, re.MULTILINE):
         words, command = shlex.split(line, posix=False), root
         while words and words[0] in getattr(command, "commands", ()):
             command = command.commands[words.pop(0)]
