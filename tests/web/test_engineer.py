@@ -129,6 +129,9 @@ def test_models_are_compared_and_fitted_and_then_give_a_band(site, visit):
     card(page, "Behaviour models in service").get_by_role("link", name="PL1").click()
     assert traces(page, "Measured against expected")[0]["name"] == "95% band"
     assert np.abs(traces(page, "Irreversible drift")[1]["y"]).max() < 0.05
+    site.client.post("correct", sensor="PL1", time=site.days[200], reject=True, reason="Doubtful")
+    page.reload()
+    expect(card(page, "Measured against expected")).to_contain_text("readings that have changed")
 
 
 def test_a_sensitivity_study_colours_the_dam(site, visit):

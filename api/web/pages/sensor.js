@@ -5,7 +5,7 @@ import { address, get } from "../api.js";
 import { chart } from "../charts/plotly.js";
 import * as figures from "../charts/sensor.js";
 import { DAY, duration, instantOf, iso, when } from "../clock.js";
-import { button, card, facts, fill, h, hint, table } from "../dom.js";
+import { button, card, facts, fill, h, hint, table, warnings } from "../dom.js";
 import { calmed, follow, live, loaded } from "../follow.js";
 import { count, inline, quantity, sectionName, words } from "../format.js";
 import { addNote, noteList } from "../notes.js";
@@ -131,7 +131,16 @@ function plots(signal, id) {
     h(
       "div.pair",
       !isLoad && card("Against reservoir level", charts.level.element),
-      !isLoad && card("Measured against expected", charts.expected.element),
+      !isLoad &&
+        card(
+          "Measured against expected",
+          loaded(
+            signal,
+            () => null,
+            () => doubts(id),
+          ),
+          charts.expected.element,
+        ),
       !isLoad && card("Irreversible drift", charts.drift.element),
       card("The latest year over the earlier ones", charts.envelope.element),
     ),
@@ -171,6 +180,11 @@ async function loads(plot, { from = plot.time[0], to }) {
     ...(await get("plot", { sensor: id, from, to, bins: 300 })),
   });
   return plot.count ? (await Promise.all(others.map(ask))).filter((load) => load.count) : [];
+}
+
+async function doubts(id) {
+  const [{ predictor }] = (await get("sensors", { sensor: id })).sensors;
+  return predictor?.outdated && warnings(["The model rests on readings that have changed since."]);
 }
 
 function caption({ count: total, time }) {
