@@ -1,6 +1,7 @@
 """Working through the outbox. Only a server that writes has a courier, so replay is silent."""
 
 import asyncio
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -68,8 +69,9 @@ class Courier:
         """While the database is out, it is the step at hand that is repeated, not the message."""
         service = self._service
         found: tuple[Outcome, str] | None = None
+        part = f"delivery {zlib.crc32(notice.contact.encode()):08x}"  # anyone may read /health
         while True:
-            with suppress(Exception), service.health.step(f"delivery to {notice.contact}"):
+            with suppress(Exception), service.health.step(part):
                 found = found or await service.in_thread(partial(self._send, contact, notice))
                 await service.runtime.execute(
                     partial(routing.decide_outcome, notice, *found), ALARMS

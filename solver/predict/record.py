@@ -11,7 +11,8 @@ from damtwin.solver.predict.curve import Responses
 from damtwin.solver.predict.factors import CUBIC, LOADS, SEASON, Factors, Frame, ageing
 from damtwin.solver.predict.loads import DAY, YEAR, Array, Loads, Mask, Series, Times
 
-LEAST_DAYS = 360
+LEAST_DAYS = 350
+"""A calendar year of weekly or fortnightly readings spans no more."""
 LEAST_READINGS = 16
 _MOST_ROWS = 3000
 _RUN = 200
@@ -108,6 +109,7 @@ def prepare(
     if "level" in usable:
         record = record.take(np.isfinite(factors.load("level", frame)))
         _require_length(record.times, " with a reservoir level")
+        notes += _old_levels(loads.series("level").times, record.times)
     spikes = _spikes(record)
     if spikes.any():
         notes.append(f"Spikes left out of the fit: {spikes.sum()}.")
@@ -115,6 +117,16 @@ def prepare(
     if heel is None and "level" in usable:
         record = replace(record, frame=_find_heel(record.thinned()))
     return record, notes
+
+
+def _old_levels(level_times: Times, times: Times) -> list[str]:
+    """A round that reads the level last pairs each reading with the level of the round before."""
+    ages = times - level_times[np.searchsorted(level_times, times, "right") - 1]
+    days = float(np.median(ages)) / DAY
+    return [
+        f"The last level is typically {days:.0f} days old at a reading, which costs accuracy. "
+        "Record the level at the time of the readings, or before them."
+    ] * (days >= 2)
 
 
 def _require_length(times: Times, which: str = "") -> None:

@@ -13,6 +13,7 @@ from damtwin.twin import times
 from damtwin.twin.alarms.draft import Draft
 from damtwin.twin.alarms.lifecycle import observe, revise, subject_of
 from damtwin.twin.alarms.sieve import Arrived
+from damtwin.twin.behaviour.models import Forecaster, in_service
 from damtwin.twin.readings.history import channel_of
 from damtwin.twin.readings.series import Flag, Series
 
@@ -25,7 +26,9 @@ _WORDS: dict[Rule, tuple[str, str]] = {
 RULES = tuple(_WORDS)
 _RULE_OF: dict[str, Rule] = {rule: rule for rule in RULES}
 _LASTS = 60 * times.DAY
-"""A drift is flagged again every four weeks. One that has missed two turns is over."""
+"""A drift is flagged again every four weeks. One that has missed two turns may be over."""
+_LAST_FEW = 3
+"""The newest reading's loads may be yet to come."""
 
 
 class Tally:
@@ -125,8 +128,23 @@ def _lasting(draft: Draft, sensor: Sensor, rule: Rule, time: int) -> Series:
     reading, last = draft.view.series(sensor.id, time, time), _last(draft, sensor, 1)
     fit, newest = draft.state.fits.get(sensor.id), last.time.max(initial=time)
     stands = reading.has(Flag.OUTLIER) & (reading.position > (fit.event.accepted if fit else 0))
-    holds = np.isin(reading.raw, last.raw) if rule == "frozen" else newest - time <= _LASTS
+    if rule == "frozen":
+        return reading[stands & np.isin(reading.raw, last.raw)]
+    alarm = draft.board.open.get(subject_of(rule, sensor).key)
+    holds = newest - time <= _LASTS or bool(alarm and alarm.active and not _is_back(draft, sensor))
     return reading[stands & holds]
+
+
+def _is_back(draft: Draft, sensor: Sensor) -> bool:
+    """Return whether a sensor follows its model again. Flags also stop when data is missing."""
+    is_stored = draft.state.fits is draft.before.state.fits  # a new model's blob is not yet
+    if not (is_stored and (model := in_service(draft.view, sensor.id))):
+        return sensor.id not in draft.state.fits
+    if not (when := _last(draft, sensor, _LAST_FEW).time).size:
+        return False
+    last = draft.view.series(sensor.id, when.item(0), when.item(-1))
+    off = np.abs(last.value - Forecaster(draft.view).predict(model, last.time).expected)
+    return bool((off[np.isfinite(off)][-1:] <= model.predictor.detector.drift_limit).any())
 
 
 def _finding(draft: Draft, sensor: Sensor, rule: Rule, marked: Series) -> Finding | None:

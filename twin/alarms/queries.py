@@ -25,7 +25,7 @@ def alarms(view: View, query: AlarmsQuery) -> Answer:
         for sensor in view.state.sensors.values()
         if not sensor.in_service and (not wanted or sensor.section in wanted)
     ]
-    rows = [row(alarm) for alarm in ranked(view.state.alarms, wanted)]
+    rows = [row(alarm) | _latest(view, alarm) for alarm in ranked(view.state.alarms, wanted)]
     return {"alarms": rows, "out_of_service": resting}
 
 
@@ -73,6 +73,14 @@ def missed(view: View, after: int, sections: Collection[str] = ()) -> list[Answe
     """Return every alarm step since a position, in some sections or in all, oldest first."""
     records = view.twin.log.read(after, view.recorded_until, STEPS, sections)
     return [step_row(each, each.event) for each in records if isinstance(each.event, AlarmStep)]
+
+
+def _latest(view: View, alarm: Alarm) -> Answer:
+    """An alarm keeps the reading that rang it, and the sensor may have gone much further since."""
+    name = alarm.subject.sensor
+    if name is None or name not in view.state.sensors or not len(last := view.latest(name)):
+        return {"latest": None, "latest_time": None}
+    return {"latest": last.value.item(), "latest_time": times.text(last.time.item())}
 
 
 def _urgency(alarm: Alarm) -> tuple[bool, bool, bool, int, int]:

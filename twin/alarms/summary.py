@@ -6,6 +6,7 @@ import numpy as np
 
 from damtwin.events.catalog import alarms as steps
 from damtwin.events.catalog.alarms import SEVERITIES, Alarm, Exceedance, Finding, Severity, Subject
+from damtwin.events.catalog.layout import clock_rule
 from damtwin.twin import times
 from damtwin.twin.alarms.draft import Draft
 from damtwin.twin.alarms.lifecycle import step, subject_of
@@ -74,13 +75,16 @@ def _finding(draft: Draft, past: dict[str, Exceedance]) -> Finding:
     names = sorted(past, key=lambda name: _badness(past[name]), reverse=True)
     worst, count = past[names[0]], sum(each.count for each in past.values())
     first, last = min(e.first for e in past.values()), max(e.last for e in past.values())
+    zone = clock_rule(draft.state.timezone)
+    start, end = first.astimezone(zone).date(), last.astimezone(zone).date()
+    period = f"on {start}" if start == end else f"from {start} to {end}"
     more = f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
     return Finding(
         level="past",
         severity=_severity(past.values(), draft.now),
         time=worst.time,
         message=f"{', '.join(names[:_NAMED])}{more} passed a limit "
-        f"{'once' if count == 1 else f'{count} times'} from {first:%Y-%m-%d} to {last:%Y-%m-%d}, "
+        f"{'once' if count == 1 else f'{count} times'} {period}, "
         f"which did not ring then. The worst was {names[0]} at {worst.value:.7g}, "
         f"against a {'' if worst.rule == 'limit' else worst.rule + ' '}limit of {worst.limit:.7g}.",
         response="Review these periods, then acknowledge.",

@@ -68,6 +68,8 @@ def required(view: View, name: str) -> Model:
     """Return a sensor's model, or refuse with the remedy."""
     if model := in_service(view, view.state.sensor(name).id):
         return model
+    if not is_response(sensor := view.state.sensor(name)):
+        raise Refused(f"{name} is a load ({sensor.kind}). Models are of the responses.")
     cause = "a model from before a change of unit" if name in view.state.fits else "no model"
     raise Refused(f"{name} has {cause}. Run `damtwin fit`.")
 
@@ -86,6 +88,12 @@ def is_response(sensor: Sensor) -> bool:
 def load_sensors(state: State) -> dict[str, str]:
     """Return the id of the sensor that gives each kind of load now."""
     return {kind: each.id for kind in LOAD_KINDS.values() if (each := load_sensor(state, kind))}
+
+
+def air_sensors(state: State) -> list[str]:
+    """Return the ids of the air temperatures in service, among which a fit chooses."""
+    sensors = state.sensors.values()
+    return [each.id for each in sensors if each.kind == "air_temperature" and each.in_service]
 
 
 def read_load(view: View, name: str, start: int, end: int) -> Series:

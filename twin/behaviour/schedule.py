@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from damtwin.twin import lineage, times
-from damtwin.twin.behaviour.models import interventions, is_response, load_sensors
+from damtwin.twin.behaviour.models import air_sensors, interventions, is_response, load_sensors
 from damtwin.twin.readings.history import channel_of
 from damtwin.twin.state.fits import Fit
 from damtwin.twin.view import View
@@ -26,10 +26,12 @@ class Refit:
 def due(view: View) -> dict[str, Refit]:
     """Return the refits that are due, by sensor. This reads nothing from the database."""
     state, found = view.state, {}
-    loads = load_sensors(state)
+    loads, airs = load_sensors(state), air_sensors(state)
     for name, fit in state.fits.items():
         sensor = state.sensors.get(name)
-        refit = sensor and sensor.in_service and is_response(sensor) and _refit(view, fit, loads)
+        air = fit.event.loads.get("air_temperature")
+        own = loads | {"air_temperature": air} if air and air in airs else loads
+        refit = sensor and sensor.in_service and is_response(sensor) and _refit(view, fit, own)
         if refit and not _has_just_failed(fit, refit):
             found[name] = refit
     return found

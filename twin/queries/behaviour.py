@@ -121,8 +121,8 @@ def _warnings(model: Model, when: Times, found: Prediction) -> Iterator[str]:
         yield "The model has no hydrostatic terms, so it does not follow the reservoir."
     if missing.any():
         yield (
-            f"{missing.sum()} of {when.size} times have no prediction, since one of "
-            f"{', '.join(model.loads.values())} is missing then, or in the months before."
+            f"{missing.sum()} of {when.size} times have no prediction, since "
+            f"{' or '.join(model.loads.values())} is missing then, or in the months before."
         )
     after_work = when >= (predictor.valid_until or times.END)
     if beyond := np.count_nonzero(

@@ -1,6 +1,7 @@
 """What a behaviour model learns from: a sensor's readings, the loads and the FE responses."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -30,6 +31,9 @@ _LEARNER_COST, _WORTH_SPREADING = 15, 60
 """In fits of a regression, each of which takes about a tenth of a second."""
 _AT_ONCE = 20_000_000
 """How many readings are held in memory."""
+_USE_AIR = frozenset(("auto", "htt", "hybrid"))
+_MOST_STATIONS, _MOST_WITNESSES = 4, 8
+_STILL_READ = 30 * times.DAY
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,8 @@ class School:
             )
         elif view.state.structure:
             self._consult_geometry(self.loads.level, kinds, until)
+        if _USE_AIR.intersection(kinds):
+            self._choose_air(until)
 
     def lesson(self, sensor: Sensor, model: str, readings: Series, until: int) -> Lesson:
         """Return the task of fitting one model."""
@@ -122,6 +128,24 @@ class School:
                 except Refused as error:
                     raise Refused(f"The load {name} needs another unit. {error}") from None
 
+    def _choose_air(self, until: int) -> None:
+        """Take the air temperature with which a sample of the site's responses validates best."""
+        stations = _stations(self.view)
+        if len(stations) > 1:
+            responses = filter(models.is_response, self.view.state.sensors.values())
+            watched = [each for each in responses if each.in_service]
+            lessons = [
+                self.lesson(sensor, "auto", self.readings(sensor), until)
+                for sensor in watched[:: len(watched) // _MOST_WITNESSES + 1]
+            ]
+            options = [replace(self.loads, air=air) for air in stations.values()]
+            with threadpool_limits(1):
+                errors = np.array([[_error(loads, each) for each in lessons] for loads in options])
+            best = np.log(errors[:, (errors > 0).all(axis=0)]).sum(axis=1).argmin()
+            stations = dict([list(stations.items())[best]])
+        for name, air in stations.items():
+            self.load_sensors["air_temperature"], self.loads = name, replace(self.loads, air=air)
+
     def _consult_geometry(self, level: Series, kinds: Sequence[str], until: int) -> None:
         from damtwin.twin.studies.model import current
 
@@ -158,6 +182,26 @@ def nothing(what: str, skipped: Mapping[str, str]) -> Refused:
     reasons = " ".join(f"{name}: {why}" for name, why in list(skipped.items())[:3])
     more = f" {len(skipped) - 3} more failed too." * (len(skipped) > 3)
     return Refused(f"No sensor could be {what}. {reasons}{more}")
+
+
+def _stations(view: View) -> dict[str, Series]:
+    """Return the first few air temperatures, without those that have stopped or have no unit."""
+    found = {}
+    for name in models.air_sensors(view.state):
+        with suppress(Refused):
+            if (air := models.read_load(view, name, times.BEGINNING, times.END)).times.size:
+                found[name] = air
+    newest = max((air.times[-1] for air in found.values()), default=0)
+    read = [(name, air) for name, air in found.items() if newest - air.times[-1] <= _STILL_READ]
+    return dict(read[:_MOST_STATIONS])
+
+
+def _error(loads: Loads, lesson: Lesson) -> float:
+    """Return a lesson's validation RMSE, or 0 if it cannot be learned."""
+    try:
+        return lesson.learn(loads).scores["rmse"] or 0.0
+    except ModelError:
+        return 0.0
 
 
 def _responses(view: View, heel: float, top: float) -> dict[str, Responses]:

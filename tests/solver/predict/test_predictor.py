@@ -217,7 +217,7 @@ def test_a_gauge_that_never_moves_is_predicted_as_it_reads(model):
 @pytest.mark.parametrize(
     ("model", "days", "message"),
     [
-        ("hst", 200, "16 readings over 360 days; this record has 200 over 199 days"),
+        ("hst", 200, "16 readings over 350 days; this record has 200 over 199 days"),
         ("hst", 0, "this record has 0"),
         ("hybrid", 800, "needs the dam's geometry"),
         ("HTS", 800, "Choose from: hst"),

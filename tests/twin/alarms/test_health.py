@@ -126,3 +126,54 @@ def test_lost_stiffness_rings_and_rings_again_when_it_is_severe(new_dam):
         ("worsened", "loss_severe", pytest.approx(30)),
         ("cleared", "loss_severe", pytest.approx(30)),
     ]
+
+
+@pytest.mark.parametrize("silent", ["Level", "PL1"])
+def test_a_step_is_cleared_by_agreement_with_the_model_and_not_by_missing_data(new_dam, silent):
+    dam, truth = new_dam(behaviour.site("PL1")), behaviour.simulate(5)
+    columns = behaviour.loads_of(truth) | {"PL1": truth.values}
+    columns = {name: values.copy() for name, values in columns.items()}
+    columns["PL1"][1480:1640] += 3
+    columns[silent][1500:1600] = np.nan
+
+    def store(start, stop):
+        part = {name: values[start:stop] for name, values in columns.items()}
+        behaviour.store(dam, truth.times[start:stop], **part)
+        return ("PL1", "step") in active(dam)
+
+    store(0, 1461)
+    dam.do("fit", model="hst")
+    assert store(1461, 1500)
+    assert store(1500, 1600)
+    dam.do("fit", model="hst")
+    assert store(1600, 1601)
+    assert not all(store(day, day + 20) for day in range(1601, 1800, 20))
+
+
+def test_an_open_alarm_shows_how_far_its_sensor_has_gone_since(new_dam):
+    dam = opened(new_dam, piezometers("limits = { high = 200 }"))
+    read(dam, "10:00", 201)
+    read(dam, "11:00", 390)
+    assert ringing(dam, "value", "latest", "latest_time") == [(201, 390, at("11:00:00"))]
+    assert ringing(dam, "latest", at=at("10:30")) == [(201,)]
+
+
+def test_a_summary_gives_the_day_on_the_sites_clock(new_dam):
+    dam = opened(new_dam, piezometers("limits = { high = 200 }", head='timezone = "Asia/Tokyo"'))
+    dam.send(("PZ1", at("2026-01-31T16:00"), 230), ("PZ1", at("2026-01-31T17:00"), 90))
+    assert "once on 2026-02-01," in ringing(dam, "message")[0][0]
+
+
+def test_asking_for_alarms_leaves_a_read_only_copy_and_the_past_alone(new_dam):
+    dam = opened(new_dam, piezometers('interval = "1 h"'), "2020-01-01T10:00")
+    dam.close()
+    file = dam.site.folder / "twin.db"
+    before = file.read_bytes()
+    assert dam.cli("alarms", "--at", "2020-06-01")["alarms"] == []
+    assert dam.cli("alarms", "--known", "2020-06-01")["alarms"] == []
+    file.chmod(0o444)
+    assert "as last recorded" in dam.cli("alarms")["warnings"][0]
+    assert file.read_bytes() == before
+    for each in dam.site.folder.glob("twin.db*"):
+        each.chmod(0o644)
+    assert [row["level"] for row in dam.cli("alarms")["alarms"]] == ["stale"]

@@ -251,3 +251,33 @@ def test_a_point_without_a_sensor_follows_the_sensor_beside_it(new_dam):
     )
     assert np.std(crest - DAM.values[1000:1301]) < 1.5 * NOISE
     assert 0.1 < np.ptp(lower) / np.ptp(crest) < 0.9
+
+
+@pytest.mark.parametrize(("last_near", "chosen"), [(None, "Near"), (-100, "Air")])
+def test_a_fit_takes_the_best_air_temperature_that_is_still_read(new_dam, last_near, chosen):
+    station = '[[sensors]]\nid = "Near"\nkind = "air_temperature"\nunit = "degC"\n'
+    dam, air = new_dam(site("PL1", extra=station)), DAM.loads.air.values
+    far = air + np.repeat(np.random.default_rng(0).normal(0, 2, air.size), 10)[: air.size]
+    store(dam, DAM.times[PAST], **loads_of(DAM) | {"Air": far}, PL1=DAM.values)
+    store(dam, DAM.times[PAST][:last_near], Near=air)
+    assert dam.do("fit")["fitted"][0]["loads"] == ["Level", chosen]
+    assert np.isfinite(dam.column("PL1", "expected")[-1])
+    assert due(dam) == []
+
+
+def test_a_calendar_year_of_weekly_readings_is_enough(new_dam):
+    dam, weeks = new_dam(site("PL1")), slice(0, 364, 7)
+    store(dam, DAM.times[weeks], Level=DAM.loads.level.values[weeks], PL1=DAM.values[weeks])
+    assert dam.do("fit")["fitted"][0]["readings"] == 52
+
+
+def test_a_fit_says_when_each_round_reads_the_level_last(new_dam):
+    dam, weeks = new_dam(site("PL1")), slice(0, 800, 7)
+    store(dam, DAM.times[weeks], PL1=DAM.values[weeks])
+    store(dam, DAM.times[weeks] + times.HOUR, Level=DAM.loads.level.values[weeks])
+    assert "typically 7 days old" in " ".join(dam.do("fit")["fitted"][0]["notes"])
+
+
+def test_predicting_a_load_does_not_ask_for_a_fit(dam):
+    with pytest.raises(Refused, match="Level is a load"):
+        dam.do("predict", sensor="Level")
