@@ -1,4 +1,4 @@
-"""Data for plots, and the periodic report."""
+"""Data for plots, and for the form of a round."""
 
 from damtwin.api.operations.base import Operation, query
 from damtwin.twin.queries import plots, rounds

@@ -10,16 +10,16 @@ from damtwin.api.operations import (
     inversion,
     jobs,
     mechanics,
+    plots,
     readings,
     report,
-    reports,
     sensitivity,
     site,
 )
 from damtwin.api.operations.base import Due, Operation
 
 _AREAS = (
-    *(site, readings, sources, history, alarms, audit, reports, report, bim),
+    *(site, readings, sources, history, alarms, audit, plots, report, bim),
     *(behaviour, mechanics, inversion, sensitivity),
 )
 _ALL = [operation for area in _AREAS for operation in area.OPERATIONS]

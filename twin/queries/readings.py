@@ -45,7 +45,7 @@ class ReviewQuery(Query, Period):
     sensor: str | None = None
     """List only this sensor's."""
     limit: int = Field(1000, ge=1, le=100_000)
-    """List at most this many, the newest."""
+    """List at most this many: the last to be flagged, or the newest conflicts."""
 
     def sensors(self, view: View) -> list[str]:
         """Return the ids of the measured sensors that are asked about."""
