@@ -164,23 +164,34 @@ def calibrate(
     or the sensor, of each step that was found before.
     """
     anchor, found = _settle(bench, records, bounds, start, evaluations)
-    corrected = [
-        replace(record, correction=bench.spline(record.levels) @ correction)
-        for record, correction in zip(records(anchor.body), anchor.correction.T, strict=True)
-    ]
+    zoned, fit = _zoned(anchor, records(anchor.body), bounds, found, corrects=True)
+    if bench.finer and fit.refutes_correction():
+        zoned, fit = _zoned(anchor, records(anchor.body), bounds, found, corrects=False)
+    fit = with_steps(fit, list(_known_steps(fit, known)))
+    dispersion, count = fit.dispersion(), len(bounds)
+    field, zones = (fit.posterior(fit.free(n), dispersion=dispersion) for n in (None, count))
+    if field.evidence - zones.evidence > _FIELD_EVIDENCE and not _on_bound(fit, bounds):
+        return Calibration(zoned, fit if fit.steps else fit.solved(), None, bounds, dispersion)
+    fit = fit.solved(count) if fit.steps else fit
+    return Calibration(zoned, fit, count, bounds, dispersion)
+
+
+def _zoned(
+    anchor: Anchor, records: Sequence[Record], bounds: Bounds, start: Array, corrects: bool
+) -> tuple[Inversion, Fit]:
+    """Fit uniform zones. The mesh's error counts as uncertain, whether it is corrected or not."""
+    bench, corrected = anchor.bench, []
+    for record, by_level in zip(records, anchor.correction.T, strict=True):
+        correction = bench.spline(record.levels) @ by_level
+        values = record.values if corrects else record.values + correction
+        corrected.append(replace(record, values=values, correction=correction))
     error = RESPONSE_ERROR if bench.finer else _UNREFINED_ERROR
-    zoned = identify(anchor.water, corrected, bounds, start=found, response_error=error)
+    zoned = identify(anchor.water, corrected, bounds, start=start, response_error=error)
     logs = np.log([each.value for each in zoned.zones.values()] / bench.described)
     terms = np.pad(logs, (0, anchor.prior.basis.shape[1] - len(logs)))
     tangent = replace(anchor.tangent, values=_uniform_values(anchor, logs))
-    fit = Fit(anchor, zoned.series, terms, (tangent,))
-    fit = with_steps(fit, list(_known_steps(fit, known)))
-    dispersion = fit.dispersion()
-    field, zones = (fit.posterior(fit.free(n), dispersion=dispersion) for n in (None, len(logs)))
-    if field.evidence - zones.evidence > _FIELD_EVIDENCE and not _on_bound(fit, bounds):
-        return Calibration(zoned, fit if fit.steps else fit.solved(), None, bounds, dispersion)
-    fit = fit.solved(len(logs)) if fit.steps else fit
-    return Calibration(zoned, fit, len(logs), bounds, dispersion)
+    applied = anchor.correction if corrects else 0.0
+    return zoned, Fit(anchor, zoned.series, terms, (tangent,), correction=applied)
 
 
 def _settle(

@@ -26,6 +26,9 @@ _LARGEST_MOVE = 0.7
 _MOST_ITERATIONS = 6
 _PERIODS = 12
 _HELD_OUT_RUN = 5
+_UNCORRECTED = -2.0
+"""The error of the correction, in standard errors, that cancels it."""
+_REFUTED = 3.0
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class Fit:
     terms: Array
     tangents: tuple[Tangent, ...]
     steps: tuple[Step, ...] = ()
+    correction: Array | float = 0.0
+    """What was taken off the series for the mesh's error, (levels, sensors)."""
 
     def logs(self, epoch: int | None = None) -> Array:
         """Return each element's log after so many steps, or after all."""
@@ -97,6 +102,29 @@ class Fit:
         best[free] = inverse @ score
         evidence = (score @ best[free] - np.linalg.slogdet(information)[1]) / 2
         return Posterior(best - self._at, covariance, float(evidence))
+
+    def refutes_correction(self) -> bool:
+        """Return whether uniform zones on the uncorrected mesh explain the readings best.
+
+        Readings that were computed on this very mesh do so. A real dam's have other errors too.
+        """
+        zones, place = len(self.anchor.prior.zones), len(self.terms) + len(self.steps) + 1
+        exact = self.free(zones, errors=False)
+        loose = exact | (np.arange(len(exact)) >= place)
+        corrected, plain, imperfect = (
+            self._evidence(free, place, held)
+            for free, held in ((exact, 0), (exact, _UNCORRECTED), (loose, 0))
+        )
+        return plain > max(corrected, imperfect) + _REFUTED
+
+    def _evidence(self, free: Mask, place: int, held: float) -> float:
+        """Return the log of the evidence, with the unknown at `place` offset by `held`."""
+        origin = np.append(self._at, 1)
+        origin[place] -= held
+        score = (self._gram @ origin)[:-1][free]
+        information = self._gram[:-1, :-1][np.ix_(free, free)] + np.eye(free.sum())
+        left = origin @ self._gram @ origin - score @ np.linalg.solve(information, score)
+        return float(-(left + np.linalg.slogdet(information)[1]) / 2)
 
     def solved(self, terms: int | None = None) -> Self:
         """Return the most probable fit that uses the first `terms` of the field, or all."""

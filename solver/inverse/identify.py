@@ -122,7 +122,9 @@ def estimate(
         doubt = "the best fit lies on a bound"
     elif not blind and abs(pull) > width:
         doubt = "it makes up for another zone that lies on a bound"
-    value, least, most = np.exp(log + min(width, room) * np.array([0, -1, 1])).tolist()
+    # A fit that a bound holds back says nothing against the values towards which it pulls.
+    ends = np.array([0, min(pull, 0) - width, max(pull, 0) + width]).clip(-room, room)
+    value, least, most = np.exp(log + ends).tolist()
     return Estimate(value, least, most, doubt)
 
 

@@ -49,7 +49,7 @@ class Noise:
 
 
 def fit_noise(days: Array, residuals: Array, fitted: Array, floor: float) -> Noise:
-    """Return the noise of greatest restricted likelihood, with a deviation of at least `floor`.
+    """Return the noise of greatest restricted likelihood, whose white part is at least `floor`.
 
     The restriction allows for the slow noise that the orthonormal columns `fitted` absorb.
     """
@@ -63,7 +63,7 @@ def fit_noise(days: Array, residuals: Array, fitted: Array, floor: float) -> Noi
         white, determinant = shape._filter(days, columns)
         gram = white.T @ white
         explained = gram[-1, :-1] @ np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
-        variance = max((gram[-1, -1] - explained) / freedom, floor**2)
+        variance = max((gram[-1, -1] - explained) / freedom, floor**2 / (1 - shape.slow_share))
         cost = freedom * np.log(variance) + determinant + np.linalg.slogdet(gram[:-1, :-1])[1]
         return cost, Noise(float(np.sqrt(variance)), shape.slow_share, shape.memory_days)
 

@@ -71,10 +71,10 @@ BLOCKS = (
 
 
 @cache
-def response(toml, concrete=TRUTH["concrete"], weak=None):
+def response(toml, concrete=TRUTH["concrete"], weak=None, finer=1.75):
     """Return the true readings by level. The block `weak` has lost 15% of its modulus."""
     keys = tomllib.loads(toml)
-    keys["geometry"]["refinement"] = 1.75 * keys["geometry"].get("refinement", 1)
+    keys["geometry"]["refinement"] = finer * keys["geometry"].get("refinement", 1)
     dam = Description.model_validate(keys)
     mesh = physics.build_mesh(dam.structure)
     materials = physics.build_materials(dam.structure, TRUTH | {"concrete": concrete})

@@ -42,6 +42,21 @@ def significant(
     }
 
 
+def beyond_bounds(reference: Moduli, held: dict[str, Modulus]) -> Loss | None:
+    """Return the worst significant loss among zones whose best fit is `held` by a bound."""
+    loss = significant(reference, {DAM: held}, ()).get(DAM)
+    if loss is None:
+        return None
+    zone, then = held[loss.zone], reference[DAM][loss.zone].modulus_gpa
+    message = (
+        f"The {loss.zone} of the whole dam is at least {loss.fraction:.0%} softer than the "
+        f"reference model's {then:.3g} GPa. Its best fit lies on a bound, so the model was not "
+        "updated: widen its modulus_bounds_gpa."
+    )
+    high = max(loss.high, 1 - (zone.low_gpa or then) / then)
+    return loss.model_copy(update={"high": high, "message": message})
+
+
 def _against(reference: Moduli, found: Moduli) -> Iterator[tuple[str, Loss]]:
     for section, zones in found.items():
         for zone, now in zones.items():

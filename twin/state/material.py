@@ -17,11 +17,12 @@ from damtwin.events.catalog.materials import (
 from damtwin.events.catalog.site import StructureDescribed
 from damtwin.events.codec import Record
 from damtwin.twin.lineage import Superseded
-from damtwin.twin.state.losses import Loss, significant
+from damtwin.twin.state.losses import Loss, beyond_bounds, significant
 from damtwin.twin.state.result import Result
 
 KINDS = (ModelUpdated, ModelRolledBack, InversionFinished, ReferenceApproved, UpdatePolicySet)
 """The kinds that change it, besides a new structure. Each counts from when it is recorded."""
+_ON_BOUND = "the best fit lies on a bound"
 _SEEN_BEFORE = timedelta(days=90)
 """An inversion can judge a step only with this long a record before it."""
 
@@ -63,6 +64,8 @@ class Model(Result):
     waiting: Proposed | None = None
     softenings: tuple[Softening, ...] = ()
     """Those of the last inversion, and earlier ones that lie before its readings."""
+    on_bounds: dict[str, Modulus] = {}
+    """The zones whose best fit lay on a bound, and that have not been identified since."""
     automatic: bool = True
     approval: bool = False
 
@@ -91,11 +94,15 @@ class Model(Result):
     def losses(self) -> dict[str, Loss]:
         """Return the sections that have lost stiffness against the reference, significantly.
 
-        An update that waits for approval counts, and so does a sudden loss that led to none.
+        An update that waits for approval counts. So does a loss that led to none, because it was
+        sudden or went past a bound.
         """
-        until = self.reference.until
+        until, reference = self.reference.until, self.reference.sections
         unseen = [step for step in self.softenings if until is None or step.time > until]
-        return significant(self.reference.sections, (self.proposal or self).sections, unseen)
+        losses = significant(reference, (self.proposal or self).sections, unseen)
+        beyond = beyond_bounds(reference, self.on_bounds)
+        is_worst = beyond and (DAM not in losses or beyond.fraction > losses[DAM].fraction)
+        return losses | {DAM: beyond} if beyond and is_worst else losses
 
     def after(self, superseded: Superseded) -> Self:
         """Return the model, with its inversion and proposal marked too if a value has changed."""
@@ -126,7 +133,7 @@ def evolve(model: Model, record: Record) -> Model:
             reference = Reference(
                 version=event.version, sections=model.sections | whole, until=until
             )
-            return model.model_copy(update={"reference": reference})
+            return model.model_copy(update={"reference": reference, "on_bounds": {}})
         case UpdatePolicySet():
             return model.model_copy(update=event.model_dump(include={"automatic", "approval"}))
     return model
@@ -161,7 +168,10 @@ def _inverted(model: Model, position: int, event: InversionFinished) -> dict[str
     places = {(each.section, each.zone) for each in kept}
     found = [e for e in event.softenings if e.time > unseen or (e.section, e.zone) not in places]
     waiting = event.proposal and Proposed(inputs=event.inputs, update=event.proposal)
+    zones = event.sections.get(DAM, {}).items()
+    judged = model.on_bounds | {z: each for z, each in zones if each.doubt in (None, _ON_BOUND)}
     return {
+        "on_bounds": {zone: each for zone, each in judged.items() if each.doubt},
         "last": Inverted(position=position, inputs=event.inputs, event=event),
         "waiting": model.waiting if event.outcome == "not identified" else waiting,
         "softenings": (*kept, *found),

@@ -173,7 +173,7 @@ def _expectations(
 ) -> Iterator[tuple[str, Expectation]]:
     fit, bench = found.fit, evidence.bench
     levels = np.linspace(bench.levels[0], bench.levels[-1], _EXPECTED_LEVELS)
-    responses = bench.spline(levels) @ (fit.present() + fit.anchor.correction) * evidence.factors
+    responses = bench.spline(levels) @ (fit.present() + fit.correction) * evidence.factors
     days = np.unique(np.concatenate([one.days for one in fit.series.values()]))
     terms = watch.terms(view, np.round(days * DAY).astype(np.int64))
     for place, rest in fit.residuals(np.zeros(len(fit.free()))).items():

@@ -175,6 +175,28 @@ def test_no_field_is_invented_to_mend_the_mesh_when_the_readings_are_exact(new_d
     assert dam.host.twin.state.model.multiplier is None
 
 
+def test_readings_computed_on_the_twins_own_mesh_give_their_moduli_back(new_dam):
+    toml = BLOCKS.replace("refinement = 0.4", "refinement = 0.6")
+    truth = response(toml, finer=1)
+    record(dam := new_dam(toml), truth, 0, 1000)
+    assert_true(invert(dam)["zones"])
+    water = [each["parts"]["water"] for each in dam.do("whatif", level=105)["sensors"].values()]
+    low = [each["parts"]["water"] for each in dam.do("whatif", level=75)["sensors"].values()]
+    assert np.subtract(water, low) == pytest.approx(truth(105) - truth(75), rel=0.005)
+
+
+def test_a_loss_that_goes_past_a_bound_is_not_hidden(new_dam):
+    toml = SECTION.replace("30\nmodulus_bounds_gpa = [15, 50]", "40\nmodulus_bounds_gpa = [35, 50]")
+    record(dam := new_dam(toml), response(SECTION), 0, 1000)
+    concrete = invert(dam)["zones"]["concrete"]
+    assert not concrete["identified"] and concrete["low_gpa"] < TRUTH["concrete"]
+    assert moduli(dam)["concrete"] == 40
+    assert invert(dam, start=day(990))["outcome"] == "not identified"
+    assert "at least" in dam.do("materials")["warnings"][0]
+    dam.do("materials.reference", reason="The bounds were a guess.")
+    assert dam.do("materials")["losses"] == {}
+
+
 def test_a_knocked_pendulum_is_not_taken_for_damage(section):
     record(section, response(SECTION), 1000, 1050, shift=np.array([0, 0.8, 0, 0]))
     found = invert(section)
