@@ -125,9 +125,8 @@ def by_server(site: Path) -> dict[str, dict[str, float]]:
         asyncio.Runner() as loop,
     ):
 
-        async def connect() -> tuple[aiohttp.ClientSession, aiohttp.ClientWebSocketResponse]:
-            session = aiohttp.ClientSession(address, headers={"Authorization": f"Bearer {token}"})
-            return session, await session.ws_connect("/ws", max_msg_size=0)
+        async def connect() -> aiohttp.ClientSession:
+            return aiohttp.ClientSession(address, headers={"Authorization": f"Bearer {token}"})
 
         async def http(name: str, fields: dict[str, object]) -> None:
             method, path = OPERATIONS[name].method, OPERATIONS[name].path
@@ -135,10 +134,16 @@ def by_server(site: Path) -> dict[str, dict[str, float]]:
             async with session.request(method, path, raise_for_status=True, **sent) as response:
                 await response.read()
 
-        async def websocket(name: str, fields: dict[str, object]) -> None:
-            await socket.send_json({"id": 1, "type": name, **fields})
-            if '"result"' not in (reply := await socket.receive_str())[:40]:
-                raise RuntimeError(reply)
+        async def websocket(name: str, fields: dict[str, object]) -> float:
+            runs = []
+            async with session.ws_connect("/ws", max_msg_size=0) as socket:
+                for _ in range(2):
+                    start = time.perf_counter()
+                    await socket.send_json({"id": 1, "type": name, **fields})
+                    if '"result"' not in (reply := await socket.receive_str())[:40]:
+                        raise RuntimeError(reply)
+                    runs.append(time.perf_counter() - start)
+            return min(runs)
 
         def doors(name: str, fields: dict[str, object]) -> dict[str, float]:
             found = {"http": best(lambda: loop.run(http(name, fields)))}
@@ -147,10 +152,10 @@ def by_server(site: Path) -> dict[str, dict[str, float]]:
                     "client": best(lambda: client.download(name, site / "out", **fields))
                 }
             ask = client.get if OPERATIONS[name].method == "GET" else client.post
-            found["websocket"] = best(lambda: loop.run(websocket(name, fields)))
+            found["websocket"] = loop.run(websocket(name, fields))
             return found | {"client": best(lambda: ask(name, **fields))}
 
-        session, socket = loop.run(connect())
+        session = loop.run(connect())
         found = {title: doors(title.split()[0], fields) for title, fields in FEATURES.items()}
         loop.run(session.close())
     return found
