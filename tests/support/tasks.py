@@ -1,6 +1,7 @@
 """Work that other processes can import, and that tells where it ran."""
 
 import os
+import signal
 import time
 import uuid
 
@@ -18,6 +19,14 @@ class Counted:
 def slow_square(shared, number):
     time.sleep(0.05)
     return number**2, os.getpid(), shared.copy
+
+
+def killing_square(pids, number):
+    home, victim = pids
+    if number == 2 and os.getpid() != home:
+        os.kill(victim, signal.SIGKILL)
+    time.sleep(0.05)
+    return number**2, os.getpid()
 
 
 def fatal_elsewhere(home, number):

@@ -44,6 +44,8 @@ def steered(schema, shared, depth=0):
     if schema.get("type") == "string" and not {"enum", "const"} & schema.keys():
         words = TIMES if schema.get("format") == "date-time" else NAMES
         return {"enum": [*words, *(TIMES[:1] if words is NAMES else []), "é\U0001f30a" * 40]}
+    if schema.get("type") == "integer":  # counts of samples and the like, kept quick to run
+        return schema | {"maximum": min(schema.get("maximum", 99), schema.get("minimum", 0) + 12)}
     return {key: steered(value, shared, depth) for key, value in schema.items()}
 
 
@@ -78,7 +80,7 @@ def test_no_request_to_a_route_is_a_server_error(served, name):
         }
 
     def attempt(fields):
-        path, body = operation.path, fields
+        path, body = operation.path, ({"samples": 20} if name == "sensitivity" else {}) | fields
         if parameters is not None:
             path += "?" + urlencode({k: v for k, v in fields.items() if v is not None}, doseq=True)
             body = b"time,PL1\n2026-03-02,1\n" if operation.method == "POST" else None

@@ -15,7 +15,7 @@ from damtwin.twin.studies import cluster
 from damtwin.twin.studies.parallel import spread
 from support import ROOT, missing
 from support.mechanics import wall
-from support.tasks import Counted, fatal_elsewhere, slow_square
+from support.tasks import Counted, fatal_elsewhere, killing_square, slow_square
 
 try:
     import distributed
@@ -52,15 +52,11 @@ def dask(monkeypatch, tmp_path):
             process.wait()
 
 
-def squares(count, after_the_second):
-    """Spread some slow tasks, interfere with them, and return the processes that did them."""
-    found = []
-    for result in spread(slow_square, Counted(), range(count)):
-        found.append(result)
-        if len(found) == 2:
-            after_the_second()
-    assert [square for square, _, _ in found] == [number**2 for number in range(count)]
-    return {pid for _, pid, _ in found}
+def squares(count, victim):
+    """Spread tasks of which the third kills a process, and return the processes that did them."""
+    found = list(spread(killing_square, (os.getpid(), victim.pid), range(count)))
+    assert [square for square, _ in found] == [number**2 for number in range(count)]
+    return {pid for _, pid in found}
 
 
 def test_a_local_pool_keeps_the_order():
@@ -83,13 +79,13 @@ def test_a_cluster_gives_the_same_samples_and_outlives_its_workers(dask, caplog)
 
     arrivals = {(pid, copy) for _, pid, copy in spread(slow_square, Counted(), range(20))}
     assert sorted(pid for pid, _ in arrivals) == sorted([first.pid, second.pid])
-    assert os.getpid() not in squares(20, first.kill)
+    assert os.getpid() not in squares(20, first)
     assert "lost" not in caplog.text
-    assert os.getpid() in squares(10, second.kill)
+    assert os.getpid() in squares(10, second)
 
 
 def test_a_killed_scheduler_loses_no_work(dask, caplog):
-    assert os.getpid() in squares(30, dask[0].kill)
+    assert os.getpid() in squares(30, dask[0])
     assert "goes on here" in caplog.text
     assert list(spread(mul, 2, [1, 2])) == [2, 4]
 
