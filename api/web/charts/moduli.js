@@ -41,5 +41,5 @@ export function modulusHistory({ history }) {
     const domain = [1 - (index + 0.9) / zones.length, 1 - index / zones.length];
     layout[`yaxis${axisOf(index)}`] = axis(`${zone} (GPa)`, { domain, fixedrange: true });
   });
-  return { data, layout };
+  return { data, layout, leastRem: 8 * zones.length + 3 };
 }

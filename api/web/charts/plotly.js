@@ -63,7 +63,7 @@ function isMisfit(canvas) {
 
 /**
  * Return a chart: its `element`, and `draw(make)`, where `make` resolves to plotly's `data` and
- * `layout`, or to a sentence that says why there is nothing to draw.
+ * `layout` and perhaps the height `leastRem`, or to a sentence on why there is nothing to draw.
  */
 export function chart(signal, style = "", handlers = {}) {
   const [canvas, message] = [h(`div.chart${style}`), h("div.stack")];
@@ -78,6 +78,7 @@ export function chart(signal, style = "", handlers = {}) {
     canvas.hidden = !figure.data;
     fill(message, !figure.data && hint(figure));
     if (!figure.data) return;
+    canvas.style.minHeight = `${figure.leastRem ?? 0}rem`;
     const isNew = !canvas.data;
     const config = { displayModeBar: false, doubleClick: false, showTips: false };
     await Plotly.react(canvas, figure.data, { ...base(), ...figure.layout }, config);
