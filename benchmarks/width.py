@@ -8,6 +8,7 @@ A door's gap is its time over the core's plus that door's own start-up. The data
 """
 
 import asyncio
+import shutil
 import sys
 import tempfile
 import time
@@ -57,12 +58,12 @@ FEATURES: dict[str, dict[str, object]] = {
     "verify": {},
     "whatif": {"level": 70},
     "modes": {},
-    "fit": {"sensors": ["P3"]},
-    "invert": {},
-    "sensitivity": {"samples": 100, "cov": 0.1, "modes": 4},
     "export": {},
     "report": YEAR,
     "archive": {},
+    "fit": {"sensors": ["P3"]},
+    "invert": {},
+    "sensitivity": {"samples": 100, "cov": 0.1, "modes": 4},
 }
 
 
@@ -164,12 +165,13 @@ def by_server(site: Path) -> dict[str, dict[str, float]]:
 def measure(site: Path) -> dict[str, float]:
     """Print the table, and return the core's seconds."""
     cores, commands = {}, {}
+    # Studies add to the log, so the server gets a copy of the site as the others first saw it.
+    served = by_server(Path(shutil.copytree(site, site.with_suffix(".served"))))
     for title, fields in FEATURES.items():
         name = title.split()[0]
         cold = float(timed(sys.executable, __file__, site, title).output)
         cores[title] = in_process(site, name, fields)[1]
         commands[title] = cold, by_command(site, name, fields)
-    served = by_server(site)
     print(
         f"{'ms (gap)':12}{'core':>7}{'cold':>7}",
         *(f"{door:>14}" for door in ("command", *served["me"])),
@@ -196,7 +198,7 @@ def main() -> None:
             took = min(timed(DAMTWIN, *words).wall_s for _ in range(5))
             print(f"damtwin {words[0]}: {took:.2f} s, {took / floor:.1f}x NumPy and SQLAlchemy")
         small, big = measure(usual), measure(large)
-    print("At ten times the readings:", ", ".join(f"{t} {big[t] / small[t]:.1f}x" for t in small))
+    print("At ten times the readings:", *(f"{t} {big[t] / small[t]:.1f}x" for t in small), sep="\n")
 
 
 if __name__ == "__main__":
