@@ -128,7 +128,7 @@ def _create_engine(url: str | sa.URL) -> sa.Engine:
             connect_args={"connect_timeout": 10},
         )
     except ImportError:
-        raise StoreError('PostgreSQL needs an extra: pip install ".[postgres]"') from None
+        raise StoreError("PostgreSQL needs an extra: pip install 'damtwin[postgres]'") from None
 
 
 def _make_durable(connection: sqlite3.Connection, _: object) -> None:

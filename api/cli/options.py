@@ -1,6 +1,7 @@
 """Command-line parameters, made from the fields of a request."""
 
 import base64
+import inspect
 import tomllib
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -39,7 +40,7 @@ def parameters(
     request: type[Value], arguments: Sequence[str] = (), without: Collection[str] = ()
 ) -> list[click.Parameter]:
     """Return an argument or an option for each field, those of the class itself first."""
-    own = [name for base in request.__mro__ for name in vars(base).get("__annotations__", ())]
+    own = [name for base in request.__mro__ for name in inspect.get_annotations(base)]
     names = dict.fromkeys(name for name in (*arguments, *own) if name in request.model_fields)
     return [
         _parameter(name, request.model_fields[name], name in arguments)
