@@ -11,7 +11,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from damtwin.solver.errors import ModelError
-from damtwin.solver.mesh.contents import MOST_CELLS, MOST_SETS, Block, Contents, Indices, Plane
+from damtwin.solver.mesh.contents import (
+    MOST_CELLS,
+    MOST_SETS,
+    SUPPORTED,
+    Block,
+    Contents,
+    Indices,
+    Plane,
+)
 from damtwin.solver.mesh.elements import ELEMENTS, Array
 
 _KINDS = {
@@ -37,7 +45,7 @@ _MOST_MEMBERS = 20 * MOST_CELLS
 
 
 def read_abaqus(text: str) -> Contents:
-    """Return the contents of an input file. Its materials, loads and supports are not read."""
+    """Return the contents of an input file. Its materials and loads are not read."""
     deck = _Deck()
     for keyword, options, data in _cards(text):
         try:
@@ -106,6 +114,8 @@ class _Deck:
                 self.materials.append((options.get("MATERIAL", ""), options["ELSET"]))
             case "INSTANCE":
                 self._instance(data)
+            case "BOUNDARY":
+                self._boundary(data)
             case "DLOAD":
                 for row in _rows(data):
                     if len(row) > 3 and row[1].upper() == "GRAV":
@@ -119,6 +129,13 @@ class _Deck:
             if material.upper() not in named:
                 self._add("ELSET", material, self._named("ELSET", members))
         self.materials.clear()
+
+    def _boundary(self, data: str) -> None:
+        """Note the nodes that are held in a direction that the elements move in."""
+        moves = "123" if any(block.dimension == 3 for block in self.blocks) else "12"
+        holds = {*moves, *(f"{axis}SYMM" for axis in "XYZ"[: len(moves)]), "ENCASTRE", "PINNED"}
+        found = [self._named("NSET", row[0]) for row in _rows(data) if row[1].upper() in holds]
+        self._add("NSET", SUPPORTED, np.concatenate([np.empty(0, dtype=np.intp), *found]))
 
     def _instance(self, data: str) -> None:
         self.name_materials()

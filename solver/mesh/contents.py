@@ -14,6 +14,8 @@ Plane = Literal["stress", "strain"]
 
 MOST_CELLS = 2_000_000
 MOST_SETS = 10_000
+SUPPORTED = "*BOUNDARY"
+"""The node set of whatever the file's own supports hold."""
 
 
 @dataclass(frozen=True)

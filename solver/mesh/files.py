@@ -9,7 +9,7 @@ import numpy as np
 from damtwin.solver.errors import ModelError
 from damtwin.solver.mesh import checks
 from damtwin.solver.mesh.abaqus import read_abaqus
-from damtwin.solver.mesh.contents import MOST_CELLS, Contents, Plane, find_set, list_sets
+from damtwin.solver.mesh.contents import MOST_CELLS, SUPPORTED, Contents, Plane, find_set, list_sets
 from damtwin.solver.mesh.elements import ELEMENTS, Array, Element, Indices, Mask
 from damtwin.solver.mesh.exchange import READERS, read_exchange
 from damtwin.solver.mesh.model import Faces, Mesh, faces_around
@@ -78,6 +78,7 @@ def read_mesh(
         incompatible_modes=solid.bends and not solid.element.is_simplex,
     )
     checks.require_supports(mesh, pairs, solid.numbers)
+    _require_own_supports(solid, [fixed, *(rollers or {}).values()])
     rock = np.isin(mesh.zone, [mesh.zones.index(zone) for zone in foundation])
     mesh = replace(mesh, boundaries=_boundaries(mesh, solid, boundaries or {}, rock))
     if solid.up is None:
@@ -110,6 +111,16 @@ def read_solid(name: str, data: bytes, unit: str | None = None, up: str | None =
         contents.bends,
         contents.planes,
     )
+
+
+def _require_own_supports(solid: Solid, named: Sequence[str]) -> None:
+    """Refuse to solve quietly without supports that the file itself has."""
+    held = np.concatenate([find_set(solid.node_sets, name, "node set") for name in named])
+    if (loose := np.setdiff1d(solid.node_sets.get(SUPPORTED, held), held)).size:
+        raise ModelError(
+            f"The file's *BOUNDARY holds {loose.size} nodes that are not in {', '.join(named)}. "
+            "Name their set as `fixed`, `held_x` or `held_y`, or take those lines out of the file."
+        )
 
 
 def _contents(name: str, data: bytes) -> Contents:
