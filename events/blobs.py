@@ -2,7 +2,8 @@
 
 import io
 from collections.abc import Mapping
-from hashlib import sha256
+from hashlib import file_digest, sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,12 @@ from damtwin.events.errors import StoreError
 def digest_of(content: bytes) -> str:
     """Return the name under which `content` is stored."""
     return sha256(content).hexdigest()
+
+
+def digest_of_file(path: Path) -> str:
+    """Return `digest_of` a file's content, without holding it all in memory."""
+    with path.open("rb") as file:
+        return file_digest(file, sha256).hexdigest()
 
 
 def key_of(content: bytes) -> int:

@@ -47,6 +47,11 @@ class Source:
     clock: str = ""
 
 
+def new_import_id() -> str:
+    """Return a name for an import."""
+    return f"import-{secrets.token_hex(4)}"
+
+
 def run_import(
     view: View, pen: Pen, source: Source, batches: Iterable[Batch], advance: Callable[[int], None]
 ) -> Answer:
@@ -55,7 +60,7 @@ def run_import(
     An import that brings nothing new leaves no event at all.
     """
     resumed = _earlier(view, source)
-    name = resumed.id if resumed else f"import-{secrets.token_hex(4)}"
+    name = resumed.id if resumed else new_import_id()
     opening = (
         None
         if resumed

@@ -1,8 +1,6 @@
 """A watched folder. It is polled, since network shares give no notice of changes."""
 
-import hashlib
 import os
-import secrets
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -21,10 +19,11 @@ from damtwin.api.ingest.messages import garbled
 from damtwin.api.ingest.settings import Folder
 from damtwin.api.ingest.status import Status, reason
 from damtwin.api.operations.base import Host
+from damtwin.events.blobs import digest_of_file
 from damtwin.events.catalog.readings import ImportFinished, ImportStarted
 from damtwin.twin.batch import Batch, RecordReadings
 from damtwin.twin.errors import Refused
-from damtwin.twin.importing import chunks
+from damtwin.twin.importing import chunks, new_import_id
 from damtwin.twin.requests import Decision
 from damtwin.twin.rules.imports import imports
 from damtwin.twin.rules.readings import COUNTS
@@ -140,10 +139,9 @@ class Watcher:
         elif state.undone and (known := imports(self._host.twin.view()).get(cursor.source or "")):
             cursor = cursor.model_copy(update={"source": None}) if known.undone else cursor
         seen = {"stamp": stamp, "size": size, "fingerprint": fingerprint(path, size)}
-        measured = {key: sensor for key, sensor in state.sensors.items() if not sensor.formula}
         bookmark = self._bookmarks.pop(name, None) or Bookmark()
         table = read_file(
-            path, measured, self._source, state.timezone, cursor.name, cursor.lines, bookmark
+            path, state.measured, self._source, state.timezone, cursor.name, cursor.lines, bookmark
         )
         read = cursor.model_copy(update=seen | {"lines": table.lines, "torn": table.torn})
         if not (cursor.continues_in(path) and read.continues_in(path)):
@@ -159,10 +157,10 @@ class Watcher:
         self, path: Path, cursor: Cursor, batches: Iterable[Batch], digest: str | None
     ) -> str | None:
         """Commit readings under the file's import, and return its id if it has one by now."""
-        source, actor = cursor.source or f"import-{secrets.token_hex(4)}", self._status.route
+        source, actor = cursor.source or new_import_id(), self._status.route
         opening, counts = None, Counter[str]()
         if not cursor.source:
-            digest = _digest(path) if digest is None else digest
+            digest = digest_of_file(path) if digest is None else digest
             opening = ImportStarted(id=source, file=cursor.name, sha256=digest)
         for chunk in chunks(self._host.twin.state, batches):
             if self._stop.is_set():
@@ -213,8 +211,3 @@ def _is_data(name: str) -> bool:
 
 def _before(deadline: float) -> bool:
     return time.monotonic() < deadline
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -50,4 +50,4 @@ def _match(sensors: Mapping[str, Sensor], name: str) -> Match:
 def _converted(sensor: Sensor, unit: str, value: float) -> float:
     if value in (sensor.no_data or ()):
         return value
-    return float(convert(value, unit, sensor.raw_unit or sensor.unit))
+    return float(convert(value, unit, sensor.reported_unit))

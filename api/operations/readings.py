@@ -1,6 +1,5 @@
 """Bringing readings in: as JSON, typed by hand, or in a file."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Annotated, NotRequired, Self
@@ -11,6 +10,7 @@ from typing_extensions import TypedDict
 from damtwin.api.ingest.names import Names
 from damtwin.api.operations.base import MEGABYTE, Call, Operation, Transfer
 from damtwin.api.roles import Permission, require_own_sensors
+from damtwin.events.blobs import digest_of_file
 from damtwin.events.catalog.base import Name
 from damtwin.events.catalog.layout import Layout
 from damtwin.twin import importing, times
@@ -124,10 +124,8 @@ def _import(call: Call, request: ImportFile) -> Answer:
     from damtwin.api.ingest.files.reader import read_file
 
     view = call.host.twin.view()
-    measured = {name: sensor for name, sensor in view.state.sensors.items() if not sensor.formula}
-    with call.file.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    table = read_file(call.file, measured, request, view.state.timezone, request.name)
+    digest = digest_of_file(call.file)
+    table = read_file(call.file, view.state.measured, request, view.state.timezone, request.name)
     clock = request.timezone or view.state.timezone
     source = importing.Source(request.name, digest, call.actor, request.manual, clock)
     batches = _own(view.state, call.actor, table.batches)

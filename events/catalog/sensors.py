@@ -156,6 +156,11 @@ class Sensor(Value):
     """How far apart in time the inputs of a formula or a compensation may be."""
 
     @property
+    def reported_unit(self) -> str:
+        """The unit of its raw values."""
+        return self.raw_unit or self.unit
+
+    @property
     def longest_silence(self) -> timedelta | None:
         """The time without a value that makes it stale. One late reading is not yet a fault."""
         return self.stale_after or (self.interval and 2 * self.interval)

@@ -129,7 +129,7 @@ def _apply(
     sensor: Sensor, calibration: Calibration | None, part: Series, beside: Beside | None
 ) -> None:
     if calibration is None:
-        part.value[:] = convert(part.value, sensor.raw_unit or sensor.unit, sensor.unit)
+        part.value[:] = convert(part.value, sensor.reported_unit, sensor.unit)
         return
     if calibration.valid:
         faulty = (part.value < calibration.valid[0]) | (part.value > calibration.valid[1])

@@ -126,6 +126,6 @@ def _held(state: State, arrivals: Arrivals, index: int) -> HeldRow:
         value=repr(raw),
         reason=reason,
         row=arrivals.row.item(index),
-        unit=sensor.raw_unit or sensor.unit,
+        unit=sensor.reported_unit,
         no_data=arrivals.void.item(index),
     )

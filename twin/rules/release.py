@@ -101,9 +101,7 @@ def _mended(view: View, request: Release, held: list[Held]) -> RecordReadings:
             is_code = was_code if sensor.no_data is None else batch.raw[index] in sensor.no_data
             batch.void[index] |= is_code
             if unit and not batch.void[index]:
-                batch.raw[index] = convert(
-                    batch.raw.item(index), unit, sensor.raw_unit or sensor.unit
-                )
+                batch.raw[index] = convert(batch.raw.item(index), unit, sensor.reported_unit)
     return RecordReadings(batch, "", held[0].event.source, held[0].event.manual)
 
 

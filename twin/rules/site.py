@@ -140,7 +140,7 @@ def _check_history(state: State, before: Sensor, sensor: Sensor, relabel: bool) 
             f"{sensor.id} has readings, so its calibration in dam.toml stays as it was. Say "
             "what happened with `damtwin instrument`: rezero, replace, recalibrate or correct."
         )
-    old, new = (each.raw_unit or each.unit for each in (before, sensor))
+    old, new = (each.reported_unit for each in (before, sensor))
     bound = any(not calibration.unit for calibration in _calibrations(state, before))
     if relabel:
         return

@@ -4,7 +4,7 @@ import numpy as np
 
 from damtwin.twin.batch import Batch
 from damtwin.twin.simulation.truth import Simulation, Statics
-from damtwin.twin.times import DAY, END
+from damtwin.twin.times import DAY
 
 HISTORY_DAYS = 1096
 TIME_LAPSE_DAYS = 240
@@ -42,11 +42,6 @@ class Story:
         if self._scans % _SPIKE_EVERY == _FIRST_SPIKE:
             values[0, self._columns["PL-B2-crest"]] += _SPIKE_MM
         return self.simulation.batch(when, values)
-
-    @property
-    def has_softened(self) -> bool:
-        """Whether the weak block has given way."""
-        return self.simulation.softened_since != END
 
     def soften(self) -> str:
         """Let the weak block lose stiffness from the next scan on, and return its name."""

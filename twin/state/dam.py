@@ -103,6 +103,11 @@ class State(Value):
         named = {*self.volumes, *(sensor.section for sensor in self.sensors.values())}
         return [DAM, *sorted(named - {DAM})]
 
+    @property
+    def measured(self) -> dict[str, Sensor]:
+        """The sensors that take readings: all but the derived channels."""
+        return {name: sensor for name, sensor in self.sensors.items() if not sensor.formula}
+
     def sensor(self, name: str) -> Sensor:
         """Return a sensor, present or retired, or raise NotFound."""
         found = self.sensors.get(name) or self.retired.get(name)

@@ -108,7 +108,7 @@ class Routes:
 
     def _treatment(self, series: Series, match: Match) -> int:
         sensor = match.sensor
-        target = sensor.raw_unit or sensor.unit
+        target = sensor.reported_unit
         if sensor.calibration and {"raw", "flags"} <= set(self.heading.names):
             raise Refused(
                 f"It is an export, whose values of {sensor.id} are calibrated already. "

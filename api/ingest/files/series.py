@@ -183,7 +183,7 @@ def _stated(name: str, sensor: Sensor) -> str:
     if not unit or (is_unit(unit) and len(unit) > 1) or unit == "m":
         return unit or ""
     try:
-        convert(1.0, unit, sensor.raw_unit or sensor.unit)
+        convert(1.0, unit, sensor.reported_unit)
     except Refused:
         return ""
     return unit
